@@ -1,0 +1,7 @@
+# The practice server with one of its PLANTED faults in reach.
+failing: >
+  {python} -m batchlens.practice --port {port}
+  --overlap-scheduler --kv-cache-dtype int8 --chunked-prefill --block-reuse --fuse-qkv
+working: "{python} -m batchlens.practice --port {port}"
+concurrency: [1, 2, 4, 8]
+workload: {prompts: 8, max_tokens: 24}

@@ -1,0 +1,1 @@
+"""Workloads, the HTTP client, and other tools' saved outputs."""

@@ -1,0 +1,1 @@
+"""What each engine calls things, its limits and its log lines."""

@@ -1,0 +1,18 @@
+name: transformers
+programs: [transformers]
+config_flags: []
+caps: [--continuous-batching]
+solo_fields: []
+# /v1/models lists the download cache.
+lists_its_model: false
+
+suspects:
+  # Left out, the number of blocks is sized to most of the machine's memory.
+  - {name: --cb-num-blocks, weight: 4, safe: 256, when: '--cb-num-blocks[ =](?:1?\d?\d|2[0-4]\d)\b'}
+  - {name: --cb-block-size, weight: 4, default: 256}
+  - {name: --cb-max-batch-tokens, weight: 3, safe: 256, when: --cb-max-batch-tokens}
+  - {name: --cb-max-memory-percent, weight: 2}
+  - {name: --cb-use-cuda-graph, weight: 4, default: true, safe: false, when: '(?s)\A(?!.*--device[ =]cpu)'}
+  - {name: --attn-implementation, weight: 5}
+  - {name: --compile, weight: 2, default: false}
+  - {name: --quantization, weight: 4}

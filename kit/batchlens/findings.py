@@ -1,0 +1,102 @@
+"""What an investigation's trials add up to, in words. Everything here follows from the stored trials alone."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .records import Trial, Verdict
+from .search.fault import BY_HAND, observations
+from .search.planner import Answer, Planner
+from .setup import Option
+
+
+@dataclass
+class Findings:
+    options: Sequence[Option]
+    trials: Sequence[Trial]
+    sweep: Trial | None = field(init=False)
+    answer: Answer | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose == "sweep"), None)
+        searching = self.options and (self.sweep.outcome == "corrupt" if self.sweep else self.trials)
+        self.answer = self.planner().answer() if searching else None
+
+    def planner(self) -> Planner:
+        # Once the kit launches setups itself, a fix entered by hand is a hint and no proof.
+        launched = any(trial.purpose == "isolate" for trial in self.trials)
+        return Planner(self.options, observations(self.options, self.trials, trust_by_hand=not launched))
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.sweep:
+            return self.sweep.verdict
+        if self.trials:
+            return Verdict("inconclusive", "The kit has launched nothing: this rests on trials entered by hand.")
+        return Verdict("inconclusive", "Nothing has run yet. Start with sweep().")
+
+    @property
+    def causes(self) -> list[list[str]]:
+        return sorted(self.answer.proven, key=len) if self.answer else []
+
+    @property
+    def fix(self) -> Trial | None:
+        off = self.answer.fix if self.answer else None
+        return next((t for t in reversed(self.trials) if off and t.off == off and t.outcome == "clean"), None)
+
+    def fix_diff(self) -> list[str]:
+        if not (self.fix and self.fix.setup and self.sweep and self.sweep.setup):
+            return []
+        return list(difflib.unified_diff(self.sweep.setup.lines(), self.fix.setup.lines(), n=999, lineterm=""))[3:]
+
+    def cleared(self) -> dict[str, float]:
+        """Options that are probably part of no cause, with that probability."""
+        suspicion = self.answer.suspicion if self.answer else {}
+        tested = {name for t in self.trials if t.outcome == "clean" for name in suspicion if name not in t.off}
+        return {name: 1 - chance for name, chance in suspicion.items() if chance < 0.05 and name in tested}
+
+    def sentences(self) -> list[str]:
+        answer = self.answer
+        if answer is None:
+            no_options = self.verdict.kind == "corrupt" and not self.options
+            return ["There are no options to toggle. Give launch commands as `failing` and `working`."] * no_options
+        if answer.complete and not answer.proven:
+            return ["No option explains the fault: the safe setup, with every option off, fails too."]
+        lines = [
+            f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {_together(cause)}."
+            for number, cause in enumerate(self.causes, 1)
+        ]
+        if answer.fix:
+            by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose == BY_HAND else ""
+            lines.append(f"Fix: switch off {' and '.join(answer.fix)}{by_hand}.")
+        if not answer.complete:
+            likeliest = " or ".join(f"({_together(cause)})" if cause else "no option" for cause in answer.causes)
+            lines.append(
+                f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
+            )
+            steps = self.planner().steps()
+            advice = f"Next, try it with these off: {', '.join(steps[0].off) or 'none'}." if steps else None
+            lines.append(advice or "No setup that launches can settle it; see the unresolved trials.")
+        return lines
+
+    def summary(self) -> dict[str, Any]:
+        verdict = self.verdict
+        return {
+            "verdict": verdict.kind,
+            "reason": verdict.reason,
+            "symptoms": verdict.symptoms,
+            "threshold": verdict.threshold,
+            "causes": self.causes,
+            "search": self.answer and ("complete" if self.answer.complete else "inconclusive"),
+            "fix": self.answer and self.answer.fix,
+            "cleared": list(self.cleared()),
+            "conclusion": self.sentences(),
+            "launches": sum(trial.launch_seconds > 0 for trial in self.trials),
+            "requests": sum(trial.requests for trial in self.trials),
+            "minutes": round(sum(trial.seconds for trial in self.trials) / 60, 1),
+        }
+
+
+def _together(cause: Sequence[str]) -> str:
+    return " together with ".join(cause)

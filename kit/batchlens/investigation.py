@@ -1,0 +1,273 @@
+"""The Python interface to a case and its trials. Notebooks, widgets and the command line all call this."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Any, Literal
+
+from . import sweeping
+from .capture.workload import MAX_CONCURRENCY, Check
+from .case import read_budget, read_case
+from .engines.options import Switchboard
+from .findings import Findings
+from .gateway import Gateway, Order
+from .inputs import InputError, suggestion, within
+from .records import Capture, Trial, Verdict
+from .search.fault import BY_HAND, Fault, measured, observations
+from .search.planner import PROOF_MISS, Planner
+from .store import Store, write_atomically
+from .trial import Say, chase
+from .views.results import Conclusion, Run, Table, Triage, Trials
+from .views.text import Progress
+
+if TYPE_CHECKING:
+    from .views.explorer import Explorer
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the notebooks and the data; a checkout has them at its top.
+DATA = (_PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]) / "data"
+
+
+class Investigation:
+    """A case and all its trials, in one folder. Given a folder alone, it replays what is there."""
+
+    def __init__(
+        self,
+        case: str | Path | Mapping[str, Any] | None = None,
+        folder: str | Path | None = None,
+        *,
+        check: Check | None = None,
+        progress: bool = True,
+    ) -> None:
+        if isinstance(case, str | Path) and folder is None and Path(case).is_dir():
+            case, folder = None, case
+        self.folder = Path(
+            folder or Path("runs", Path(case).stem if isinstance(case, str | Path) else "case")
+        ).expanduser()
+        self._case = None if case is None else read_case(case, check)
+        self._progress = Progress(progress)
+        self._gateway = Gateway(self._case, Store(self.folder), self._progress)
+        self._swept = False
+        self._captures = lru_cache(8)(lambda id: self._gateway.store.capture(self._trial(id)))
+
+    def __repr__(self) -> str:
+        return f"<Investigation with {len(self.board.options)} options and {len(self._gateway.trials)} trials>"
+
+    @property
+    def replay(self) -> bool:
+        return self._case is None
+
+    @property
+    def board(self) -> Switchboard:
+        return self._gateway.board
+
+    @property
+    def options(self) -> Table:
+        return Table([{"option": o.name, "needs": ", ".join(o.needs) or None} for o in self.board.options])
+
+    @property
+    def trials(self) -> Trials:
+        return self._table(self._gateway.trials)
+
+    def preflight(self) -> Triage:
+        """What is wrong with the case on its face. It launches nothing."""
+        return Triage(self._case.findings() if self._case else [])
+
+    def sweep(self) -> Run:
+        """Is the damage real, and from what concurrency?"""
+        return self.run_of(self._sweep())
+
+    def toggle(self, *options: str, concurrency: int | None = None) -> Trials:
+        """One launch with these options off."""
+        off = self.board.with_dependents(map(self.board.named, options))
+        return self._table([self._sweep(), *self._toggle([off], concurrency)])
+
+    def only(self, *options: str, concurrency: int | None = None) -> Trials:
+        """One launch of the safe setup with these options on."""
+        off = self.board.all_but(map(self.board.named, options))
+        return self._table([self._sweep(), *self._toggle([off], concurrency)])
+
+    def toggle_each(self, direction: Literal["off", "on"] = "off") -> Trials:
+        """Each option off from the failing setup, or each on from the safe one."""
+        if direction not in ("off", "on"):
+            raise InputError(f"direction must be 'off' or 'on', not {direction!r}")
+        sweep, setup = self._sweep(), self.board.with_dependents if direction == "off" else self.board.all_but
+        return self._table([sweep, *self._toggle([setup([option.name]) for option in self.board.options])])
+
+    def isolate(self, budget: int | str | dict[str, float] | None = None) -> Conclusion:
+        """Every cause, in the fewest launches. A budget counts all of the investigation's trials."""
+        gateway = self._gateway
+        if budget is not None:
+            gateway.budget = read_budget(budget)
+        if self._sweep().outcome != "corrupt" or not self.board.options or self.replay or self.conclusion().complete:
+            return self.conclusion()
+        with self._progress, gateway.writing() as case:
+            gateway.say(self.estimate())
+            earlier = [trial.id for trial in gateway.trials if trial.outcome == "unresolved"]
+            ignored: list[str] = []
+            most = gateway.launches + 20 + 3 * len(self.board.options)
+            while (width := int(min(case.launcher.workers, gateway.launches_left(), most - gateway.launches))) > 0:
+                trials = [trial for trial in gateway.trials if trial.id not in ignored]
+                planner, fault = Planner(self.board.options, observations(self.board.options, trials)), self._fault()
+                if steps := planner.steps(width):
+                    loops = [partial(chase, fault=fault, load=fault.load, miss=s.miss, full=s.full) for s in steps]
+                    gateway.run([Order(step.off, "isolate", loop) for step, loop in zip(steps, loops, strict=True)])
+                elif planner.answer().complete or ignored == earlier:
+                    break
+                else:
+                    ignored = earlier  # what would not start in an earlier run may start now
+        return self.conclusion()
+
+    def estimate(self) -> str:
+        """What isolate() will probably cost from here."""
+        trials, sweep = self._gateway.trials, self._gateway.sweep_trial()
+        launches = Planner(self.board.options, observations(self.board.options, trials)).launches_left()
+        cost = f"About {launches} more launches for {len(self.board.options)} options"
+        if not (sweep and sweep.load):
+            return f"{cost}, after the sweep's one."
+        # A trial takes about three bursts, counting a confirming solo run as one.
+        seconds = sweep.launch_seconds + 3 * median(b.seconds for b in sweep.bursts if b.load == sweep.load)
+        return f"{cost}, or {launches * seconds / 60:.1f} minutes of server time."
+
+    def enter(self, outcome: Literal["clean", "corrupt", "unresolved"], *, off: Iterable[str] = ()) -> Conclusion:
+        """Add a trial that you ran yourself. The conclusion says which setup to try next."""
+        if outcome not in ("clean", "corrupt", "unresolved"):
+            raise InputError(f"the outcome must be clean, corrupt or unresolved, not {outcome!r}")
+        names = self.board.with_dependents(map(self.board.named, [off] if isinstance(off, str) else off))
+        if not any((t.purpose, t.off, t.outcome) == (BY_HAND, names, outcome) for t in self._gateway.trials):
+            capture = Capture(Trial(outcome, Verdict("inconclusive", "Entered by hand.")))
+            with self._progress, self._gateway.writing():
+                self._gateway.add(capture, names, BY_HAND)
+        return self.conclusion()
+
+    def setup(self, *off: str) -> str:
+        """The command, config and variables with these options off."""
+        names = self.board.with_dependents(map(self.board.named, off))
+        if self._case:
+            return str(self._gateway.masked(self.board.setup(names)))
+        return str((self.tried(names) or self._toggle([names])[0]).setup)
+
+    def conclusion(self) -> Conclusion:
+        """What the trials so far prove, and what to try next. It launches nothing."""
+        return Conclusion(Findings(self.board.options, list(self._gateway.trials)), self.replay)
+
+    def shrink(self) -> Run:
+        """The fewest requests and shortest prompts that show the fault, saved as reproduce.py in the folder."""
+        fault = self._fault()
+        done = [trial for trial in self._gateway.trials if trial.purpose == "shrink"]
+        with self._progress:
+            # Two launches, because the first stage ends on a damaged server.
+            if not done and (loads := sweeping.fewer_requests(fault.load)):
+                done = self._gateway.run([Order([], "shrink", partial(sweeping.shrink, fault=fault, loads=loads))])
+            best = done[0].load if done and done[0].load else fault.load
+            if len(done) == 1 and self._case and (loads := sweeping.shorter_prompts(self._case.workload, best)):
+                self._gateway.run([Order([], "shrink", partial(sweeping.shrink, fault=fault, loads=loads))])
+        return self.run_of(self._save_reproducer())
+
+    def explore(self) -> "Explorer":
+        """Switches for the options, over a browser of the outputs."""
+        from .views.explorer import Explorer
+
+        def launch(off: list[str], concurrency: int, say: Say) -> None:
+            self._gateway.say = say
+            try:
+                self._toggle([off], concurrency)
+            finally:
+                self._gateway.say = self._progress
+
+        sweep = self._sweep()
+        tried = {burst.load.concurrency for trial in self._gateway.trials for burst in trial.bursts}
+        levels = sorted({*tried, *(self._case.levels if self._case else [])}) or [1]
+        return Explorer(
+            self, levels, sweep.load.concurrency if sweep.load else levels[-1], launch, self._gateway.stop.set
+        )
+
+    def report(self, folder: str | Path | None = None, *, private: bool = False) -> Path:
+        """Write report.html and report.md, and return the first. `private` leaves out prompts and outputs."""
+        from .views.report import REPRODUCER, write_reports
+
+        target, script = Path(folder or self.folder), self.folder / REPRODUCER
+        target.mkdir(parents=True, exist_ok=True)
+        if measured(self._gateway.trials):
+            self._save_reproducer()
+        text = script.read_text("utf-8") if script.exists() and measured(self._gateway.trials) else ""
+        return write_reports(target, self.conclusion(), self._gateway.workload, self.run_of, text, private)
+
+    def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
+        """The stored trial that settles a setup, if there is one."""
+        fault = measured(self._gateway.trials)
+        level = concurrency or (fault.load.concurrency if fault else None)
+        for trial in sorted(self._gateway.trials, key=lambda t: (t.outcome == "corrupt", t.full, t.id), reverse=True):
+            there = not trial.bursts or any(burst.load.concurrency == level for burst in trial.bursts)
+            if trial.off == off and (trial.purpose == "sweep" or there and trial.purpose not in ("shrink", BY_HAND)):
+                return trial
+        return None
+
+    def run_of(self, trial: Trial | int) -> Run:
+        """A trial's outputs, by its number."""
+        capture = self._captures(f"{trial:04}" if isinstance(trial, int) else trial.id)
+        return Run(capture, self.replay, () if capture.trial.purpose == "sweep" else self._gateway.borrowed)
+
+    def _trial(self, id: str) -> Trial:
+        trials = {trial.id: trial for trial in self._gateway.trials}
+        if id not in trials:
+            raise InputError(f"there is no trial {id}; there are {', '.join(trials) or 'none'}")
+        return trials[id]
+
+    def _sweep(self) -> Trial:
+        trial = self._gateway.sweep_trial()
+        # An unresolved sweep asks the user to mend something, so a new run tries it again.
+        if trial and (trial.outcome != "unresolved" or self._swept or self.replay):
+            return trial
+        with self._progress, self._gateway.writing() as case:
+            for finding in case.findings():
+                self._gateway.say(f"Warning: {finding}")
+            loop = partial(sweeping.sweep, levels=case.levels, shapes=case.shapes, calibrate=bool(self.board.options))
+            [trial] = self._gateway.run([Order([], "sweep", loop)])
+        self._swept = True
+        return trial
+
+    def _fault(self) -> Fault:
+        verdict, fault = self._sweep().verdict, measured(self._gateway.trials)
+        if fault is None:
+            raise InputError(f"there is no fault to chase, since the sweep is {verdict.kind}: {verdict.reason}")
+        return fault
+
+    def _toggle(self, setups: Sequence[list[str]], concurrency: int | None = None) -> list[Trial]:
+        level = within(concurrency, 2, MAX_CONCURRENCY, "concurrency") if concurrency else None
+        with self._progress:
+            while missing := list({tuple(off): off for off in setups if not self.tried(off, level)}.values()):
+                fault = self._fault()
+                load = replace(fault.load, concurrency=level or fault.load.concurrency)
+                loop = partial(chase, fault=fault, load=load, miss=PROOF_MISS / 2, full=False)
+                width = self._case.launcher.workers if self._case else 1
+                self._gateway.run([Order(off, "toggle", loop) for off in missing[:width]])
+        return [trial for off in setups if (trial := self.tried(off, level))]
+
+    def _save_reproducer(self) -> Trial:
+        from .views.report import REPRODUCER, reproducer
+
+        sweep = self._sweep()
+        trial = [t for t in self._gateway.trials if t.load and (t is sweep or t.purpose == "shrink")][-1]
+        if self._case and trial.load:
+            script = reproducer(trial, trial.load, self._case.workload, sweep.verdict.margin_limit)
+            write_atomically(self.folder / REPRODUCER, self._case.redactor.prose(script))
+        return trial
+
+    def _table(self, trials: Sequence[Trial]) -> Trials:
+        distinct = list({trial.id: trial for trial in trials}.values())
+        return Trials([option.name for option in self.board.options], distinct, self.replay)
+
+
+def example(name: str, *, live: bool = False, folder: str | Path | None = None) -> Investigation:
+    """One of the kit's own cases: replayed from its recording, or run live in runs/NAME."""
+    cases = sorted(path.stem for path in (DATA / "cases").glob("*.yaml"))
+    if name not in cases:
+        raise InputError(f"there is no example {name!r}; {suggestion(name, cases)}")
+    if live:
+        return Investigation(DATA / "cases" / f"{name}.yaml", folder)
+    if not (DATA / "recorded" / name).is_dir():
+        raise InputError(f"{name} has no recording; pass live=True")
+    return Investigation(folder=DATA / "recorded" / name)

@@ -1,0 +1,1 @@
+"""Outputs in, labels and evidence out. No I/O."""

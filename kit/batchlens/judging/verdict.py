@@ -1,0 +1,162 @@
+"""From labels to one of three verdicts."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from ..records import Label, Output, Verdict
+from .evidence import CONVICTION, outputs_to_rule_out, strength_of_evidence, upper_bound
+from .labels import Labeller
+from .signs import CLEAR, SOFT
+
+SAVED_OUTPUTS = 30
+SAVED_RATE = 0.1
+_LEVEL_CONVICTION = 20.0
+_NEVER_HEALTHY = ("flood", "soup", "mixed scripts")
+Labelled = list[tuple[Output, Label]]
+
+
+@dataclass
+class Judgement:
+    labels: list[Label]
+    verdict: Verdict
+    evidence: float = 0  # an e-value; above 1 it leans towards damage
+    wants_more: bool = False  # more of the same bursts could settle it
+
+
+def judge(outputs: Sequence[Output], borrowed: Sequence[Output] = (), rule_out: float | None = None) -> Judgement:
+    """Judge a run. `rule_out` is the rate of damage that "healthy" must exclude; saved files leave it out.
+
+    With `borrowed` solo runs of the failing setup, the question is whether a known fault is gone.
+    """
+    labeller = Labeller(outputs, borrowed)
+    labels = labeller.labels()
+    labelled = list(zip(outputs, labels, strict=True))
+    loaded = [(output, label) for output, label in labelled if not output.solo]
+    by_level = _scores(loaded, labeller.sampled)
+    levels = {level: strength_of_evidence(bursts) for level, bursts in by_level.items()}
+    pooled = strength_of_evidence(burst for bursts in by_level.values() for burst in bursts)
+    evidence = (pooled + fmean(levels.values() or [0])) / 2
+    if alone := _broken_alone(labeller, labelled, under_load=any(label.symptom for _, label in loaded)):
+        result = Judgement(labels, _corrupt(alone, sum(output.solo for output in outputs), "even alone", 1), CONVICTION)
+    elif evidence >= CONVICTION:
+        _promote(loaded, labeller)
+        damaged = [(output, label) for output, label in loaded if label.kind == "corrupt"]
+        convicted = [level for level, strength in levels.items() if strength >= _LEVEL_CONVICTION and level]
+        threshold = min(convicted, default=max(levels, key=lambda level: levels[level]))
+        result = Judgement(labels, _corrupt(damaged, len(loaded), "under load", threshold), evidence)
+    else:
+        result = Judgement(labels, Verdict("inconclusive", ""), evidence)
+        _short_of_conviction(result, labelled, rule_out, known_fault=bool(borrowed))
+    result.verdict.margin_limit = labeller.limit
+    return result
+
+
+def _scores(loaded: Labelled, sampled: bool) -> dict[int | None, list[list[float]]]:
+    bursts: dict[int | None, dict[object, list[float]]] = defaultdict(lambda: defaultdict(list))
+    seen = set()
+    for index, (output, label) in enumerate(loaded):
+        flagged = label.symptom is not None and label.needs_solo is None
+        if flagged and output.prompt is not None and not (sampled or output.temperature):
+            # A prompt falls into the same trap again, which is no new evidence.
+            repeat = (output.concurrency, output.prompt, label.symptom, label.chance == CLEAR and label.at)
+            if repeat in seen:
+                continue
+            seen.add(repeat)
+        if label.kind != "error":
+            burst = ("alone", index) if output.burst is None else output.burst
+            bursts[output.concurrency][burst].append(1 / label.chance if flagged else 0)
+    return {level: list(scores.values()) for level, scores in bursts.items()}
+
+
+def _broken_alone(labeller: Labeller, labelled: Labelled, under_load: bool) -> Labelled:
+    """Solo runs that are damaged beyond what a weak model explains."""
+    failed = [(o, label) for o, label in labelled if o.solo and o.failure and not under_load]
+    if failed or labeller.borrowed:
+        return failed
+    solos = [(o, label) for o, label in labelled if id(o) in labeller.group.signs and not o.ignore_eos]
+    for symptoms, share in ((_NEVER_HEALTHY, 0.1), ((*_NEVER_HEALTHY, "loop", "failed check", "early stop"), 0.5)):
+        shown = [
+            (output, label, sign)
+            for output, label in solos
+            for sign in [s for s in labeller.group.signs[id(output)] if s.symptom in symptoms and s.strength < SOFT][:1]
+        ]
+        if len(shown) >= max(2, share * len(solos)):
+            for _, label, sign in shown:
+                label.kind, label.reason, label.symptom, label.at = "corrupt", sign.reason, sign.symptom, sign.at
+            return [(output, label) for output, label, _ in shown]
+    return []
+
+
+def _promote(loaded: Labelled, labeller: Labeller) -> None:
+    """Once the server is convicted, a slight sign counts where it is far commoner than in the solo runs."""
+    shown = Counter(label.symptom for _, label in loaded)
+    solo_count = len(labeller.group.solos)
+    for _, label in loaded:
+        if label.kind == "cannot tell" and label.symptom and label.needs_solo is None and solo_count:
+            if shown[label.symptom] / len(loaded) > 2 * labeller.group.shown[label.symptom] / solo_count:
+                label.kind = "corrupt"
+
+
+def _corrupt(damaged: Labelled, total: int, where: str, threshold: int | None) -> Verdict:
+    symptoms = [symptom for symptom, _ in Counter(label.symptom for _, label in damaged).most_common() if symptom]
+    since = f", from concurrency {threshold}" if threshold and threshold > 1 else ""
+    reason = f"{len(damaged)} of {total} outputs are damaged {where}{since}: {', '.join(symptoms)}."
+    return Verdict("corrupt", reason, symptoms, threshold)
+
+
+def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float | None, known_fault: bool) -> None:
+    loaded = [(output, label) for output, label in labelled if not output.solo]
+    errors = [label.reason for _, label in labelled if label.kind == "error"]
+    suspects = {(o.prompt or i, label.symptom): label for i, (o, label) in enumerate(loaded) if label.symptom}
+    unclear = [label for _, label in loaded if label.kind == "cannot tell" and not label.symptom]
+    # Lighter loads and other shapes say little about the heaviest one, so they do not tighten a live bound.
+    top = max((output.concurrency or 0 for output, _ in loaded), default=0)
+    counted = [
+        (o, label) for o, label in loaded if not rule_out or (o.concurrency, o.shape) == (top, loaded[0][0].shape)
+    ]
+    # A fault that was seen without deciding such outputs can be seen to be gone without deciding them.
+    passing = ("same", "drift", "cannot tell") if known_fault else ("same", "drift")
+    decided = sum(label.kind in passing and not label.symptom for _, label in counted)
+    allowed, needed = (rule_out, outputs_to_rule_out(rule_out)) if rule_out else (SAVED_RATE, SAVED_OUTPUTS)
+    flagged = sum(label.symptom is not None for _, label in loaded)
+    bound = upper_bound(len(suspects), decided + len(suspects))
+    verdict = result.verdict
+    if errors:
+        commonest = Counter(errors).most_common(1)[0][0]
+        verdict.reason = f"{len(errors)} of {len(labelled)} requests got errors ({commonest}). Mend that and run again."
+    elif suspects and (bound > allowed or result.evidence > 1 or any(s.chance == CLEAR for s in suspects.values())):
+        example = next(iter(suspects.values())).reason
+        more = "more bursts" if any(output.solo for output, _ in labelled) else "the same load at concurrency 1 too"
+        verdict.reason = (
+            f"{flagged} of {len(loaded)} outputs look wrong ({example}), which chance could explain. Run {more}."
+        )
+        result.wants_more = True
+    elif len(unclear) > allowed * len(loaded) and not known_fault:
+        verdict.reason = (
+            f"No damage is visible, but {len(unclear)} of {len(loaded)} outputs cannot be decided: {unclear[0].reason}. "
+            "Run again with logprobs in the solo runs, or with a check of your own."
+        )
+    elif decided < needed:
+        verdict.reason = f"No damage so far, but only {decided} outputs under load are decided. Run at least {needed}."
+        result.wants_more = True
+    else:
+        for _, label in loaded:
+            label.kind = "cannot tell" if label.symptom else label.kind
+        verdict.kind, verdict.reason = "healthy", _healthy(counted, decided, bound)
+        verdict.reason += f" {len(unclear)} outputs differ fluently and could not be decided." if unclear else ""
+
+
+def _healthy(loaded: Labelled, decided: int, bound: float) -> str:
+    bursts = len({(output.concurrency, output.burst) for output, _ in loaded if output.burst is not None})
+    together = f", or {upper_bound(0, bursts):.0%} of bursts if they fail whole" if bursts else ""
+    levels = ", ".join(map(str, sorted({output.concurrency for output, _ in loaded if output.concurrency})))
+    length = max(output.max_tokens or 0 for output, _ in loaded)
+    load = (f" at concurrency {levels}" if levels else "") + (f", {length} tokens each" if length else "")
+    used = {label.evidence for _, label in loaded}
+    blind = "" if used - {"signs", "solo runs as a group"} else " A fluent wrong answer would pass unseen."
+    return (
+        f"No damage in {decided} outputs{load}. That rules out a rate above {bound:.1%} of requests{together}, "
+        f"at 95% confidence. Evidence: {', '.join(sorted(used | {'signs'}))}.{blind}"
+    )

@@ -1,0 +1,1 @@
+"""Trials in, the next setup out. No I/O."""

@@ -1,0 +1,86 @@
+"""report.html and report.md, and the reproducer script."""
+
+import base64
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ..capture.workload import Workload
+from ..engines.logs import why_it_failed
+from ..records import Load, Trial
+from ..store import write_atomically
+from . import plots
+from .results import Conclusion, Pair, Run
+from .text import render
+
+GITHUB_LIMIT = 65_536
+REPRODUCER = "reproduce.py"
+_LEFT_OUT = "The details are left out, since they may quote prompts or outputs."
+
+
+def _examples(run: Run) -> list[Pair]:
+    """One of each symptom first, then more damage, then one error and one harmless difference."""
+    damaged = sorted((p for p in run.pairs if p.label.kind == "corrupt"), key=lambda pair: pair.solo is None)
+    chosen = {id(pair): pair for pair in [*{p.label.symptom: p for p in reversed(damaged)}.values(), *damaged[:3]]}
+    others = [next((p for p in run.pairs if p.label.kind == kind), None) for kind in ("error", "drift")]
+    return [*list(chosen.values())[:4], *filter(None, others)]
+
+
+def _pictures(sweep: Run | None, fix: Run | None) -> dict[str, str]:
+    if sweep is None or not sweep.levels:
+        return {}
+    drawn = {"Damage by concurrency": sweep.plot("rates")}
+    if any(not pair.output.solo for pair in sweep.pairs):
+        drawn["Requests in flight"] = sweep.plot("timeline")
+    if any(pair.label.margin is not None for pair in sweep.pairs):
+        drawn["Margins"] = sweep.plot("margins")
+    speeds = {"failing": sweep.speeds(), "fixed": fix.speeds()} if fix else {"as given": sweep.speeds()}
+    drawn["Speed"] = plots.speed(speeds)
+    return {name: base64.b64encode(plot._repr_png_()).decode() for name, plot in drawn.items()}
+
+
+def write_reports(
+    folder: Path, conclusion: Conclusion, workload: str, run_of: Callable[[Trial], Run], script: str, private: bool
+) -> Path:
+    findings = conclusion.findings
+    sweep, fix = (run_of(trial) if trial else None for trial in (findings.sweep, findings.fix))
+    quotes = private and conclusion.verdict == "inconclusive"
+    rows = [row | {"reason": _LEFT_OUT} if private else row for row in conclusion.trials.rows]
+    failed = sweep and (conclusion.verdict == "inconclusive" or "crash" in sweep.symptoms)
+    values: dict[str, Any] = {
+        "conclusion": conclusion,
+        "findings": findings,
+        "reason": _LEFT_OUT if quotes else findings.verdict.reason,
+        "workload": ", ".join(workload.split(", ")[:2]) if private else workload,
+        "rows": rows,
+        "levels": sweep.levels if sweep else [],
+        "examples": _examples(sweep) if sweep and not private else [],
+        "environment": findings.sweep.environment if findings.sweep else {},
+        "log": why_it_failed(sweep.capture.log) if sweep and failed and not private else "",
+        "script": "" if private else script,
+        "private": private,
+    }
+    text = render("report.md", **values, inline_script=True)
+    if len(text) > GITHUB_LIMIT:
+        text = render("report.md", **values, inline_script=False)
+    if len(text) > GITHUB_LIMIT:
+        text = text[: text.rindex("\n## ", 0, GITHUB_LIMIT - 100)] + "\nThe rest is in report.html.\n"
+    write_atomically(folder / "report.md", text)
+    page = render("report.html", **values, pictures=_pictures(sweep, fix))
+    return write_atomically(folder / "report.html", page)
+
+
+def reproducer(trial: Trial, load: Load, workload: Workload, margin_limit: float | None) -> str:
+    """A script that shows the fault with Python alone."""
+    number = sum(burst.load == load for burst in trial.bursts) - 1 if trial.purpose == "shrink" else 0
+    tokens = load.max_tokens or workload.max_tokens
+    bodies = [workload.body(prompt, tokens) for prompt in workload.burst(load, number)]
+    chat = workload.endpoint == "chat"
+    logprobs = {} if not margin_limit else {"logprobs": True, "top_logprobs": 5} if chat else {"logprobs": 5}
+    limit = round(max(1, margin_limit or 0), 2)
+    return (
+        render(
+            "reproduce.txt", trial=trial, load=load, bodies=bodies, path=workload.path, logprobs=logprobs, limit=limit
+        )
+        + "\n"
+    )

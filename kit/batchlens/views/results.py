@@ -1,0 +1,277 @@
+"""What the kit's calls return. Each result prints, draws itself in a notebook, and gives a DataFrame."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Literal
+
+from ..findings import Findings
+from ..judging.reference import first_difference
+from ..records import Capture, Finding, Label, Output, Trial
+from .text import card, printable, spreadsheet_cell
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from .plots import Plot
+
+KINDS = ("same", "drift", "cannot tell", "corrupt", "error")
+Row = dict[str, Any]
+
+
+def _plots() -> ModuleType:
+    from . import plots  # matplotlib and pandas take most of a second to import, which `check` should not pay
+
+    return plots
+
+
+def _frame(rows: Sequence[Row]) -> "DataFrame":
+    from pandas import DataFrame
+
+    return DataFrame(rows)
+
+
+def _aligned(rows: Sequence[Row]) -> str:
+    lines = (
+        [list(rows[0]), *(["" if cell is None else str(cell) for cell in row.values()] for row in rows)] if rows else []
+    )
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+@dataclass(repr=False)
+class Table:
+    rows: list[Row]
+    replay: bool = False
+
+    @property
+    def frame(self) -> "DataFrame":
+        return _frame(self.rows)
+
+    def __repr__(self) -> str:
+        return printable(_aligned(self.rows)) or "(none)"
+
+    def _repr_html_(self) -> str:
+        return card(("table", self.rows), ("replay", self.replay))
+
+
+@dataclass(repr=False)
+class Pair:
+    """An output beside its solo run."""
+
+    output: Output
+    label: Label
+    solo: Output | None
+
+    @property
+    def at(self) -> int | None:
+        if self.solo is None or self.label.at is None:
+            return self.label.at
+        return min(self.label.at, first_difference(self.output.body, self.solo.body))
+
+    def __repr__(self) -> str:
+        solo = f"\n  alone:      {self.solo.body[:300]!r}" if self.solo else ""
+        return printable(f"{self.label.kind}: {self.label.reason}{solo}\n  under load: {self.output.body[:300]!r}")
+
+    def _repr_html_(self) -> str:
+        return card(("pair", self))
+
+
+@dataclass(repr=False)
+class Run:
+    """Outputs, their labels and the verdict on them."""
+
+    capture: Capture
+    replay: bool = False
+    borrowed: Sequence[Output] = ()
+
+    @property
+    def verdict(self) -> str:
+        return self.capture.trial.verdict.kind
+
+    @property
+    def reason(self) -> str:
+        return self.capture.trial.verdict.reason
+
+    @property
+    def threshold(self) -> int | None:
+        return self.capture.trial.verdict.threshold
+
+    @property
+    def symptoms(self) -> list[str]:
+        return self.capture.trial.verdict.symptoms
+
+    @cached_property
+    def outputs(self) -> "DataFrame":
+        """One row a request."""
+        return _frame(
+            [
+                {"concurrency": output.concurrency, "label": label.kind, "corrupt": label.kind == "corrupt"}
+                | {name: getattr(label, name) for name in ("symptom", "reason", "at", "onset", "margin")}
+                | vars(output)
+                for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
+            ]
+        )
+
+    @property
+    def frame(self) -> "DataFrame":
+        return self.outputs
+
+    def to_csv(self, path: str | Path) -> None:
+        """Cells that a spreadsheet would run as formulas get a leading apostrophe."""
+        table = self.outputs.drop(columns=["logprobs", "scores"]).map(spreadsheet_cell)
+        table.to_csv(path, index=False, encoding="utf-8-sig", errors="replace")
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        # A confirming solo run may be cut short, and then the whole borrowed one reads better.
+        alone = sorted([*self.borrowed, *reversed(self.capture.outputs)], key=lambda output: output.max_tokens or 0)
+        solos = {output.prompt: output for output in alone if output.solo}
+        solos.pop(None, None)
+        return [
+            Pair(output, label, None if output.solo else solos.get(output.prompt))
+            for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
+        ]
+
+    def example(self, label: str = "corrupt", number: int = 0) -> Pair:
+        """The nth output with a label or a symptom, beside its solo run."""
+        return [pair for pair in self.pairs if label in (pair.label.kind, pair.label.symptom)][number]
+
+    @cached_property
+    def _by_level(self) -> dict[tuple[int, str], list[Pair]]:
+        groups = defaultdict(list)
+        for pair in self.pairs:
+            groups[pair.output.concurrency or 0, pair.output.shape].append(pair)
+        return dict(sorted(groups.items(), key=lambda item: (item[0][1] != "plain", item[0])))
+
+    @cached_property
+    def levels(self) -> list[Row]:
+        rows = []
+        shaped = any(shape != "plain" for _, shape in self._by_level)
+        for (level, shape), pairs in self._by_level.items():
+            kinds: Counter[str] = Counter(pair.label.kind for pair in pairs)
+            row: Row = {"concurrency": level or "under load"} | ({"shape": shape} if shaped else {})
+            bursts = [b for b in self.capture.trial.bursts if (b.load.concurrency, b.load.shape) == (level, shape)]
+            if self.capture.trial.bursts:
+                row["reached"] = max((burst.batched or burst.in_flight for burst in bursts), default=1)
+            rows.append(row | {"outputs": len(pairs)} | {kind: kinds[kind] for kind in KINDS})
+        return rows
+
+    def speeds(self) -> list[Row]:
+        """Latency and throughput at each level, from whole answers at full length."""
+        rows: dict[int, Row] = {}
+        full = max((output.max_tokens or 0 for output in self.capture.outputs), default=0)
+        for (level, _), pairs in self._by_level.items():
+            timed = [o for o in (p.output for p in pairs) if o.ended and not o.error and (o.max_tokens or 0) == full]
+            spans = sorted((output.started or 0, output.ended or 0) for output in timed)
+            busy = until = 0.0
+            for started, ended in spans:
+                busy, until = busy + max(0, ended - max(started, until)), max(until, ended)
+            if busy:
+                tokens = sum((output.usage or {}).get("completion_tokens") or 0 for output in timed)
+                latency = median(ended - started for started, ended in spans)
+                rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
+        return list(rows.values())
+
+    def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> "Plot":
+        data = self.levels if kind == "rates" else {"this setup": self.speeds()} if kind == "speed" else self.capture
+        plot: Plot = getattr(_plots(), kind)(data)
+        return plot
+
+    def __repr__(self) -> str:
+        return printable(f"{self.verdict}: {self.reason}\n{_aligned(self.levels)}".strip())
+
+    def _repr_html_(self) -> str:
+        return card(("verdict", self.verdict, self.reason), ("table", self.levels), ("replay", self.replay))
+
+
+@dataclass(repr=False)
+class Trials:
+    """Options by trials: the display that every toggling call shares."""
+
+    names: list[str]
+    trials: Sequence[Trial]
+    replay: bool = False
+
+    @property
+    def outcomes(self) -> list[str]:
+        return [trial.outcome for trial in self.trials]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [
+            {
+                "trial": int(trial.id),
+                "purpose": trial.purpose,
+                "outcome": trial.outcome,
+                "damaged": sum(burst.damaged for burst in trial.bursts),
+                "outputs": sum(burst.size for burst in trial.bursts),
+                "off": trial.off,
+                "reason": trial.verdict.reason,
+            }
+            for trial in self.trials
+        ]
+
+    @property
+    def frame(self) -> "DataFrame":
+        return _frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
+
+    def plot(self) -> "Plot":
+        plot: Plot = _plots().options_by_trials(self.names, self.trials)
+        return plot
+
+    def __repr__(self) -> str:
+        shown = [{key: row[key] for key in list(row)[:5]} | {"off": " ".join(row["off"])} for row in self.rows]
+        return printable(_aligned(shown))
+
+    def _repr_html_(self) -> str:
+        return card(("trials", self.names, self.rows), ("replay", self.replay))
+
+
+@dataclass(repr=False)
+class Conclusion:
+    findings: Findings
+    replay: bool = False
+    summary: dict[str, Any] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.summary = summary = self.findings.summary()
+        self.verdict: str = summary["verdict"]
+        self.causes: list[list[str]] = summary["causes"]
+        self.fix: list[str] | None = summary["fix"]
+        self.cleared: list[str] = summary["cleared"]
+        self.complete: bool = summary["search"] == "complete"
+        self.trials = Trials([option.name for option in self.findings.options], self.findings.trials)
+
+    @property
+    def frame(self) -> "DataFrame":
+        return self.trials.frame
+
+    @property
+    def cost(self) -> str:
+        return "{launches} launches, {requests} requests, {minutes} minutes of server time.".format(**self.summary)
+
+    def __repr__(self) -> str:
+        cleared = [f"Cleared: {', '.join(self.cleared)}."] if self.cleared else []
+        lines = [f"{self.verdict}: {self.summary['reason']}", *self.summary["conclusion"], *cleared, self.cost]
+        return printable("\n".join(lines))
+
+    def _repr_html_(self) -> str:
+        trials = ("trials", self.trials.names, self.trials.rows)
+        return card(("answer", self, self.summary["reason"]), trials, ("replay", self.replay))
+
+
+class Triage(list[Finding]):
+    @property
+    def frame(self) -> "DataFrame":
+        return _frame([vars(finding) for finding in self])
+
+    def __repr__(self) -> str:
+        return printable("\n".join(f"{n}. {finding}" for n, finding in enumerate(self, 1))) or "Nothing was found."
+
+    def _repr_html_(self) -> str:
+        return card(("findings", self))
