@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .records import Trial, Verdict
@@ -45,6 +46,11 @@ class Findings:
         off = self.answer.fix if self.answer else None
         return next((t for t in reversed(self.trials) if off and t.off == off and t.outcome == "clean"), None)
 
+    @cached_property
+    def next(self) -> list[str] | None:
+        """The options to switch off in the most telling launch."""
+        return next((step.off for step in self.planner().steps()), None) if self.answer else None
+
     def fix_diff(self) -> list[str]:
         if not (self.fix and self.fix.setup and self.sweep and self.sweep.setup):
             return []
@@ -69,15 +75,14 @@ class Findings:
         ]
         if answer.fix:
             by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose == BY_HAND else ""
-            lines.append(f"Fix: switch off {' and '.join(answer.fix)}{by_hand}.")
+            lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
         if not answer.complete:
             likeliest = " or ".join(f"({_together(cause)})" if cause else "no option" for cause in answer.causes)
             lines.append(
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
-            steps = self.planner().steps()
-            advice = f"Next, try it with these off: {', '.join(steps[0].off) or 'none'}." if steps else None
-            lines.append(advice or "No setup that launches can settle it; see the unresolved trials.")
+            stuck = "No setup that launches can settle it; see the unresolved trials."
+            lines.append(stuck if self.next is None else f"Next, try with these off: {', '.join(self.next) or 'none'}.")
         return lines
 
     def summary(self) -> dict[str, Any]:
@@ -90,6 +95,7 @@ class Findings:
             "causes": self.causes,
             "search": self.answer and ("complete" if self.answer.complete else "inconclusive"),
             "fix": self.answer and self.answer.fix,
+            "next": self.next,
             "cleared": list(self.cleared()),
             "conclusion": self.sentences(),
             "launches": sum(trial.launch_seconds > 0 for trial in self.trials),

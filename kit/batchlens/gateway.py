@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from re import search
@@ -174,11 +174,10 @@ class Gateway:
             self._busy.release()
 
     def _save_index(self) -> None:
-        assert self.case
         applying = {trial.id for trial in self.trials}
-        index = {"workload": self.workload, "options": [asdict(option) for option in self.board.options]}
+        index = {"workload": self.workload, "options": [asdict(option) for option in self.masked_options()]}
         superseded = [trial.id for trial in self.store.trials() if trial.id not in applying]
-        self.store.save_index(self.case.redactor.value(index) | {"superseded": superseded})
+        self.store.save_index(index | {"superseded": superseded})
 
     def run(self, orders: Sequence[Order]) -> list[Trial]:
         with self.writing() as case:
@@ -233,6 +232,10 @@ class Gateway:
                 reason = f"The engine did not run this setup as given: {', '.join(ignored + moved)}."
                 trial.outcome, trial.verdict = "unresolved", Verdict("inconclusive", reason)
         return capture
+
+    def masked_options(self) -> list[Option]:
+        mask = self.case.redactor.value if self.case else lambda value, _: value
+        return [replace(o, off=tuple((key, mask(value, key[-1])) for key, value in o.off)) for o in self.board.options]
 
     def masked(self, setup: Setup) -> Setup:
         assert self.case

@@ -55,6 +55,15 @@ class Option:
     weight: float = 1.0  # how usual a suspect it is
     shown_on: str | None = None  # matches the engine's effective configuration while this is on
 
+    def undoing(self) -> str:
+        """How to switch it off, in words."""
+        key, value = self.off[0]
+        if value == OMIT:
+            return f"remove {self.name}"
+        if isinstance(value, list) and key[0] != "config":
+            return f"use {shlex.join(value)}"
+        return f"set {self.name}={value}" if key[0] == "env" else f"set {self.name}: {json.dumps(value)}"
+
 
 def split_command(line: str) -> tuple[tuple[str, ...], dict[str, str]]:
     """A pasted command line as its words and its leading NAME=value variables."""

@@ -49,8 +49,8 @@ def _try_shape(session: Session, levels: Sequence[int], shape: str, first: bool)
         session.solo([session.prompt_of(output) for output in outputs if not output.error][-_SPOT_CHECKS:])
         session.judge()
     if first:
-        return session.until_healthy(top)
-    while not session.corrupt and not session.bursts[-1].errors and shape != "soak":
+        session.until_healthy(top)
+    while not first and not session.corrupt and not session.bursts[-1].errors and shape != "soak":
         if len(session.bursts_at(top)) >= _SHAPE_BURSTS * (3 if session.judgement.evidence > 1 else 1):
             return None
         session.burst(top)

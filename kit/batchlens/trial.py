@@ -62,7 +62,7 @@ class Session:
         in_flight = most_at_once([(output.started or 0, output.ended or 0) for output in outputs])
         self.bursts.append(Burst(load, len(outputs), in_flight, batched, seconds=time.monotonic() - began))
         self.judge()
-        self._look_closer(outputs)
+        self.look_closer(outputs)
         burst, shape = self.bursts[-1], "" if load.shape == "plain" else f", {load.shape}"
         errors = f", {burst.errors} errors" if burst.errors else ""
         self.say(f"  concurrency {load.concurrency}{shape}: {burst.damaged} of {burst.size} damaged{errors}")
@@ -71,7 +71,7 @@ class Session:
     def prompt_of(self, output: Output) -> Prompt:
         return self._prompts[id(output)]
 
-    def _look_closer(self, outputs: list[Output]) -> None:
+    def look_closer(self, outputs: list[Output]) -> None:
         """Spend solo runs on suspects, the likeliest first, until one convicts or none is left."""
         while not self.client.dead and not (self.corrupt and self.borrowed):
             wanted = [

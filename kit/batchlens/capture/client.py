@@ -78,7 +78,7 @@ class Client:
         """Have the idle server rate an output's tokens after a character, where it can."""
         if not self._scoring or output.body != output.text or len(output.text) - at < 20:
             return
-        body = self._model | self.workload.body(prompt, 1) | {"stream": False, "prompt_logprobs": 1}
+        body: dict[str, Any] = self._model | self.workload.body(prompt, 1) | {"stream": False, "prompt_logprobs": 1}
         body["messages"] = [*body["messages"], {"role": "assistant", "content": output.text}]
         body |= {"continue_final_message": True, "add_generation_prompt": False, "stream_options": None}
         self.requests += 1

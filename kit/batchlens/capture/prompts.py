@@ -11,7 +11,11 @@ from typing import Any
 
 from ..inputs import InputError, read_text
 
-_TOPICS = ["honey bees", "volcanoes", "the moon", "inflation", "chess", "glaciers", "bread", "jazz", "lighthouses", "coral reefs", "railways", "comets", "maps", "bridges", "wolves", "tea", "deserts", "clocks", "rivers", "castles", "fossils", "windmills", "owls", "pottery", "earthquakes", "bicycles", "whales", "libraries", "rainforests", "magnets", "sailing", "mushrooms"]
+_TOPICS = (
+    "bees volcanoes planets inflation chess glaciers bread jazz lighthouses corals railways comets maps bridges "
+    "wolves tea deserts clocks rivers castles fossils windmills owls pottery earthquakes bicycles whales libraries "
+    "rainforests magnets sailing mushrooms"
+).split()
 _TASKS = [
     "Introduce the club by name, and explain why its subject is so interesting.",
     "Write a welcome letter to new members that names the club.",

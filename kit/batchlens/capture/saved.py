@@ -1,6 +1,7 @@
 """Saved outputs: the plain format, and the files of three benchmark tools."""
 
 import gzip
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from ..inputs import InputError, read_text
 from ..records import Output
 from .prompts import json_lines
-from .wire import Reader, logprob_entries
+from .wire import Reader, error_message, logprob_entries
 
 _NUMBER = int | float
 _KINDS: dict[str, Any] = {
@@ -21,7 +22,8 @@ _KINDS: dict[str, Any] = {
     **{"usage": dict, "ignore_eos": bool},
 }
 _BASETEN = re.compile(
-    r"^Concurrency: (?P<level>\d+) *\n={10,} *$|^(?:Request \d+: *\n(?:Prompt: (?P<prompt>.*?)\n)?)?[ \t]*Generated Text: ?",
+    r"^Concurrency: (?P<level>\d+) *\n={10,} *$"
+    r"|^(?:Request \d+: *\n(?:Prompt: (?P<prompt>.*?)\n)?)?[ \t]*Generated Text: ?",
     re.MULTILINE | re.DOTALL,
 )
 _RULE = re.compile(r"\n\s*\n-{50} *(?:\n\s*)?\Z|\n-{50} *(?:\n\s*)?\Z")
@@ -65,7 +67,7 @@ def plain_output(record: dict[str, Any], place: str) -> Output:
                 raise InputError(f"{place}: `{key}` cannot be {str(value)[:60]!r}")
             fields[key] = int(float(value))
     output = Output(**fields)
-    output.error = str(output.error) if output.error else None
+    output.error = error_message(json.dumps(output.error).encode()) if output.error else None
     if "finish_reason" in record and not output.finish_reason and not output.error:
         output.finish_reason = ""
     try:

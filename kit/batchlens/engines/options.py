@@ -115,9 +115,10 @@ def _chosen(suspects: Iterable[str], board: Switchboard) -> list[Option]:
             )
             continue
         try:
-            options += [option for option in board.options if option.name == board.named(name)]
+            known = board.named(str(name))
+            options += [option for option in board.options if option.name == known]
         except InputError:
-            if not (setting := find(board.failing, board.engine, name)):
+            if not (setting := find(board.failing, board.engine, str(name))):
                 raise
             options.append(_switch_off(name, _safe_value(setting), board.failing, board.engine))
     return options

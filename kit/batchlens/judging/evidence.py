@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from math import ceil, log
 
 import numpy as np
+from numpy.typing import NDArray
 
 # Half of the 1% goes to the bound on the solo runs' own rate of signs.
 CONVICTION = 200.0
@@ -25,13 +26,13 @@ def outputs_to_rule_out(rate: float) -> int:
     return ceil(log(0.05) / log(1 - rate))
 
 
-def strength_of_evidence(bursts: Iterable[Sequence[float]]) -> float:
-    """An e-value against "healthy", from each burst's scores: 1/chance for a flagged output, 0 for any other.
+def wealth(bursts: Iterable[Sequence[float]]) -> NDArray[np.float64]:
+    """An e-value against "healthy" after each burst, from its scores: 1/chance for a flagged output, else 0.
 
     A healthy output's score averages at most 1, so a burst's mean does too, however its outputs hang together.
     Betting a share of one's wealth on each burst is then a losing game, and by Ville's inequality the wealth
     ever reaches x with probability at most 1/x, whenever one looks.
     """
-    means = np.array([sum(scores) / len(scores) for scores in bursts if scores])
-    wealth = np.log1p(_STAKES[:, None] * (means - 1)).sum(1)
-    return float(np.exp(np.minimum(wealth, 500)).mean())
+    means = np.array([1.0] + [sum(scores) / len(scores) for scores in bursts if scores])
+    by_stake = np.log1p(_STAKES[:, None] * (means - 1)).cumsum(1)
+    return np.asarray(np.exp(np.minimum(by_stake, 500)).mean(0))

@@ -172,7 +172,8 @@ class Labeller:
             return Label("same", "no sign of damage", evidence=evidence)
         if pair.at is None:
             return Label("same", "the same as the solo run", evidence=evidence)
-        if flip and flip.exact and flip.margin <= MAX_DRIFT:
+        # Where all the listed tokens tie, noise can reach an unlisted one; damage would not strike only there.
+        if flip and flip.margin <= (MAX_DRIFT if flip.exact else min(MAX_DRIFT, self.limit or 0) / 2):
             return Label("drift", f"it leaves the solo run at a near tie ({flip.margin:.2f} nats)", evidence="margin")
         if not flip and output.answer and output.answer.lower() in output.body.lower():
             return Label("drift", "it differs, shows no sign of damage and has the right answer", evidence="answers")

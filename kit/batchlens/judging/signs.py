@@ -19,7 +19,7 @@ SPECIAL_TOKEN = re.compile(
 _END_TOKEN = re.compile(r"(?i)end|eos|eot|return|</s>")
 _BROKEN_CHARACTER = re.compile("[\ufffd\x00-\x08\x0e-\x1a]")
 _EMPTY_MARKUP = re.compile(r"(?m)(?<![\w*.:,)])\*\* \*\*|^#{2,}$|\w#{4,}")
-_SCRIPTS = "Latin Cyrillic Arabic Hebrew Devanagari Bengali Tamil Thai Hangul Armenian Georgian".split()  # noqa: SIM905
+_SCRIPTS = "Latin Cyrillic Arabic Hebrew Devanagari Bengali Tamil Thai Hangul Armenian Georgian".split()
 _SCRIPT_RUN = regex.compile(
     "|".join(rf"(?P<{name}>\p{{{name}}}[\p{{{name}}}\p{{M}} ]*)" for name in _SCRIPTS)
     + r"|(?P<Han>[\p{Han}\p{Hiragana}\p{Katakana}ー][\p{Han}\p{Hiragana}\p{Katakana}ー ]*)"
@@ -66,7 +66,8 @@ def _special_tokens(body: str, prompt: str) -> Iterator[Sign]:
     for token, _ in zip(SPECIAL_TOKEN.finditer(body), range(50), strict=False):
         closes_answer = not body[token.end() : token.end() + 9].strip() and _END_TOKEN.search(token[0])
         struck_through = token[0] in ("<s>", "</s>") and body.count("<s>") == body.count("</s>")
-        if not (closes_answer or struck_through or token[0] in prompt or in_code(body, token.start())):
+        quoted = in_code(body, token.start()) and body.find("`", token.end()) > 0
+        if not (closes_answer or struck_through or quoted or token[0] in prompt):
             yield Sign("special tokens", f"the text holds {token[0]}", token.start(), CLEAR)
             return
 
@@ -141,11 +142,11 @@ def _mixed_scripts(body: str) -> Iterator[Sign]:
         script = run.lastgroup
         scripts.add(script)
         if run.start() == last_end and script != last:
-            ordinary = "Latin" in (script, last) and _ATTACHING & {script, last}
-            (spaced if ordinary or body[last_end - 1] == " " else glued).append(last_end)
+            if not ("Latin" in (script, last) and _ATTACHING & {script, last}):
+                (spaced if body[last_end - 1] == " " else glued).append(last_end)
         last, last_end = script, run.end()
     switches = sorted(glued + spaced)
-    dense = [at for at, later in zip(switches, switches[7:], strict=False) if later - at < 80]
+    dense = [at for at, later in zip(switches, switches[5:], strict=False) if later - at < 80]
     if len(glued) >= 3 and len(scripts) >= 3:
         yield Sign("mixed scripts", f"{len(glued)} words change script halfway", glued[0], STRONG)
     elif dense and len(scripts) >= 3:

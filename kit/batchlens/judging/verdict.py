@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from ..records import Label, Output, Verdict
-from .evidence import CONVICTION, outputs_to_rule_out, strength_of_evidence, upper_bound
+from .evidence import CONVICTION, outputs_to_rule_out, upper_bound, wealth
 from .labels import Labeller
 from .signs import CLEAR, SOFT
 
@@ -35,12 +35,15 @@ def judge(outputs: Sequence[Output], borrowed: Sequence[Output] = (), rule_out: 
     labelled = list(zip(outputs, labels, strict=True))
     loaded = [(output, label) for output, label in labelled if not output.solo]
     by_level = _scores(loaded, labeller.sampled)
-    levels = {level: strength_of_evidence(bursts) for level, bursts in by_level.items()}
-    pooled = strength_of_evidence(burst for bursts in by_level.values() for burst in bursts)
-    evidence = (pooled + fmean(levels.values() or [0])) / 2
+    # Half of the stake is on all bursts together and half is split among the levels, since one level may fail alone.
+    pooled = wealth(burst for bursts in by_level.values() for burst in bursts)
+    paths = {level: wealth(bursts) for level, bursts in by_level.items()}
+    levels = {level: float(path.max()) for level, path in paths.items()}
+    evidence = (pooled[-1] + fmean([path[-1] for path in paths.values()] or [0])) / 2
+    peak = max([pooled.max(), *(strength / len(levels) for strength in levels.values())])
     if alone := _broken_alone(labeller, labelled, under_load=any(label.symptom for _, label in loaded)):
         result = Judgement(labels, _corrupt(alone, sum(output.solo for output in outputs), "even alone", 1), CONVICTION)
-    elif evidence >= CONVICTION:
+    elif peak >= 2 * CONVICTION or evidence >= CONVICTION:
         _promote(loaded, labeller)
         damaged = [(output, label) for output, label in loaded if label.kind == "corrupt"]
         convicted = [level for level, strength in levels.items() if strength >= _LEVEL_CONVICTION and level]
@@ -135,8 +138,8 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
         result.wants_more = True
     elif len(unclear) > allowed * len(loaded) and not known_fault:
         verdict.reason = (
-            f"No damage is visible, but {len(unclear)} of {len(loaded)} outputs cannot be decided: {unclear[0].reason}. "
-            "Run again with logprobs in the solo runs, or with a check of your own."
+            f"No damage is visible, but {len(unclear)} of {len(loaded)} outputs cannot be decided: "
+            f"{unclear[0].reason}. Run again with logprobs in the solo runs, or with a check of your own."
         )
     elif decided < needed:
         verdict.reason = f"No damage so far, but only {decided} outputs under load are decided. Run at least {needed}."

@@ -6,6 +6,7 @@ neither a kernel's interrupt nor its death reaches it.
 """
 
 import contextlib
+import io
 import json
 import os
 import select
@@ -47,7 +48,8 @@ def end(family: set[psutil.Process], tag: str) -> None:
 
 
 def main() -> None:
-    parent, order = os.getppid(), json.loads(sys.stdin.readline())
+    # Unbuffered, or a dismissal that follows at once would be swallowed with the order.
+    parent, order = os.getppid(), json.loads(io.FileIO(0, closefd=False).readline())
     for signal_number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(signal_number, lambda *_: order.update(dismissed=True))
     env, family = order["env"] | {TAG: order["scratch"]}, set()

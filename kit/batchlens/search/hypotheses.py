@@ -15,6 +15,7 @@ NEVER = 1 << 62  # pads a hypothesis with a cause that no setup holds
 MAX_CAUSES = 6
 # Each further option in a cause, and each further cause, is this much less likely.
 _LARGER, _FURTHER, _NO_OPTION = 0.3, 0.25, 0.03
+_DORMANT = 0.005  # a fault can lie dormant for a whole launch, however many bursts it gets
 _CAUSES_KEPT, _PARENTS_KEPT, _KEPT = 700, 150, 2500
 
 
@@ -75,7 +76,7 @@ def posterior(weights: Sequence[float], needs: Sequence[int], seen: Sequence[Obs
     prior = _log_prior(causes, weights)
     fires = (causes[:, None] & ~np.array([o.on for o in seen], np.int64) == 0).astype(float)
     # What each trial adds to a hypothesis that predicts its failure.
-    gain = np.array([-log(o.false_alarm) if o.corrupt else log(max(o.miss, 1e-4)) for o in seen])
+    gain = np.array([-log(o.false_alarm) if o.corrupt else log(min(1, o.miss + _DORMANT)) for o in seen])
     # A cause may explain only some of the failures, so the beam forgives the ones that it leaves.
     lenient = np.where(gain > 0, 1.0, gain)
     rows, scores = [causes[:, None]], [prior + fires @ gain]

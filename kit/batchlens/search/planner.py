@@ -106,7 +106,7 @@ class Planner:
         if self._fix(causes) is not None:
             return owed, set()
         # A setup that was run in full and was clean but not healthy gains nothing from another run.
-        fixes = [on for on in fixes if not any(o.on == on and o.full for o in self.seen)]
+        fixes = [on for on in fixes if not any(o.on == on and o.full and not o.corrupt for o in self.seen)]
         smallest = {on for on in fixes if on.bit_count() == fixes[0].bit_count()}
         return owed | (set() if owed & smallest else set(fixes[:1])), smallest
 

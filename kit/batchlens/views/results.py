@@ -243,6 +243,7 @@ class Conclusion:
         self.verdict: str = summary["verdict"]
         self.causes: list[list[str]] = summary["causes"]
         self.fix: list[str] | None = summary["fix"]
+        self.next: list[str] | None = summary["next"]
         self.cleared: list[str] = summary["cleared"]
         self.complete: bool = summary["search"] == "complete"
         self.trials = Trials([option.name for option in self.findings.options], self.findings.trials)

@@ -80,7 +80,8 @@ class Progress:
         self._heading = ""
 
     def __call__(self, message: str) -> None:
-        if self.shown and "ipykernel" not in sys.modules:
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        if self.shown and not hasattr(shell, "kernel"):
             print(printable(message), file=sys.stderr, flush=True)
         elif self.shown:
             from IPython.display import display

@@ -1,0 +1,22 @@
+import json
+
+import pytest
+from record import TRANSFORMERS
+from support import cli
+
+import batchlens as bl
+
+pytestmark = pytest.mark.engine
+
+
+@pytest.mark.parametrize(("blocks", "verdict", "status"), [(24, "corrupt", 1), (256, "healthy", 0)])
+def test_check(blocks, verdict, status):
+    with bl.launch(f"{TRANSFORMERS} {blocks}") as server:
+        result = cli("check", server.url, "--concurrency", "1,16", "--json")
+    assert (json.loads(result.stdout)["verdict"], result.returncode) == (verdict, status)
+
+
+def test_investigate_names_the_cache_options():
+    summary = json.loads(cli("investigate", bl.DATA / "cases" / "transformers-early-stop.yaml", "--json").stdout)
+    assert summary["causes"] == [["--cb-block-size", "--cb-num-blocks"]] and summary["symptoms"] == ["early stop"]
+    assert "--cb-max-batch-tokens" in summary["cleared"]

@@ -1,0 +1,91 @@
+import pytest
+from simulation import World, hidden_fault, investigating
+
+OPTIONS = [f"--{letter}" for letter in "abcdefgh"]
+
+
+def world(causes, **keys):
+    return World(OPTIONS, [[f"--{letter}" for letter in cause] for cause in causes], **keys)
+
+
+def isolated(world, **keys):
+    with investigating(world, **keys) as case:
+        return case.isolate()
+
+
+def assert_exact(world):
+    conclusion = isolated(world)
+    assert conclusion.complete and sorted(conclusion.causes) == world.answer()
+    return conclusion
+
+
+@pytest.mark.parametrize(
+    "causes", [["c"], ["bg"], ["a", "h"], ["bd", "f"], ["abc"], ["ab", "ac"], ["a", "b", "c"], ["bcef"]]
+)
+def test_every_cause_is_found_and_shown_to_fail_alone(causes):
+    hidden = world(causes)
+    conclusion = assert_exact(hidden)
+    assert all(frozenset(cause) in hidden.launched for cause in hidden.causes)
+    assert frozenset(OPTIONS) - set(conclusion.fix) in hidden.launched
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_seeded_hidden_faults(seed):
+    assert_exact(hidden_fault(seed))
+
+
+@pytest.mark.parametrize("launch", [2, 3, 4])
+@pytest.mark.parametrize("shows", [True, False])
+def test_one_wrong_trial_is_survived(launch, shows):
+    assert_exact(world(["c"], lies={launch: shows}))
+
+
+def test_bursts_that_fail_whole_or_not_at_all():
+    for seed in range(4):
+        assert_exact(world(["bg"], struck=0.35, rates=[0.9], seed=seed))
+
+
+@pytest.mark.parametrize("causes", [["c"], ["d"], ["cf"], ["h"]])
+def test_options_that_need_each_other_without_saying_so(causes):
+    assert_exact(world(causes, needs={"--c": "--d"}))
+
+
+def test_a_fault_that_needs_no_option():
+    conclusion = isolated(world([""]))
+    assert conclusion.causes == [] and "fails too" in repr(conclusion)
+
+
+def test_a_healthy_server_costs_one_launch():
+    hidden = world([], noise=0.05)
+    assert isolated(hidden, shapes=["plain"]).verdict == "healthy" and hidden.launches == 1
+
+
+def test_a_budget_gives_a_partial_answer_and_a_larger_one_goes_on():
+    hidden = world(["bd", "f"])
+    with investigating(hidden, budget=4) as case:
+        partial = case.isolate()
+        assert hidden.launches == 4 and not partial.complete and "Next, try" in repr(partial)
+        assert all(cause in hidden.causes for cause in partial.causes)
+        assert sorted(case.isolate(budget=40).causes) == hidden.answer()
+
+
+def test_single_toggles_are_blind_to_either_of_two_in_one_direction():
+    with investigating(world(["a", "h"])) as case:
+        assert set(case.toggle_each().outcomes) == {"corrupt"}
+        assert case.toggle_each("on").outcomes[1:] == ["corrupt", *["clean"] * 6, "corrupt"]
+
+
+def test_following_the_suggestions_by_hand_ends_in_the_answer():
+    hidden = world(["bg"])
+    with investigating(hidden) as case:
+        conclusion = case.enter("corrupt")
+        for _ in range(20):
+            if conclusion.complete:
+                break
+            off = conclusion.next
+            conclusion = case.enter("clean" if {"--b", "--g"} & set(off) else "corrupt", off=off)
+    assert conclusion.complete and conclusion.causes == hidden.answer() and not hidden.launches
+
+
+def test_four_workers_need_fewer_rounds():
+    assert_exact(world(["bd", "f"], workers=4))

@@ -1,0 +1,47 @@
+import json
+import shlex
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+ENGINES = ROOT / ".engines"
+MOCK = f"{shlex.quote(sys.executable)} {shlex.quote(str(TESTS / 'mock_server.py'))} --port {{port}}"
+
+
+def mock_case(fault, options="--a --b --c", **keys):
+    base = f"{MOCK} {fault}"
+    return {"failing": f"{base} {options}", "working": base, "concurrency": [1, 8], "rule_out": 0.1} | keys
+
+
+def cli(*words, **arguments):
+    command = [sys.executable, "-m", "batchlens", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, check=False, **arguments)
+
+
+def journal(path, key):
+    entries = map(json.loads, path.read_text().splitlines()) if path.exists() else []
+    return [entry for entry in entries if key in entry]
+
+
+def survivors(path):
+    """The journal's server processes that are still running."""
+
+    def running(pid):
+        try:
+            return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [pid for entry in journal(path, "pids") for pid in entry["pids"] if running(pid)]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)

@@ -1,0 +1,140 @@
+import gzip
+import json
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import yaml
+from support import MOCK, TESTS, cli, eventually, journal, mock_case, survivors
+
+import batchlens as bl
+
+
+def written(case):
+    Path("case.yaml").write_text(yaml.safe_dump(case))
+    return "case.yaml"
+
+
+def test_investigate_then_resume_then_move_then_report(log):
+    case = written(mock_case(f"--causes a+c --noise 0.03 --journal {log}", "--a --b --c --d", concurrency=[1, 2, 4, 8]))
+    first = cli("investigate", case, "--out", "run", "--json")
+    summary = json.loads(first.stdout)
+    assert first.returncode == 1 and (summary["causes"], summary["threshold"]) == ([["--a", "--c"]], 4)
+    assert summary["launches"] == len(journal(log, "launch"))
+    assert summary["requests"] == len(journal(log, "batch"))
+    assert json.loads(cli("investigate", case, "--out", "run", "--json").stdout) == summary
+    shutil.move("run", "elsewhere")
+    Path("elsewhere/report.md").unlink()
+    assert (
+        cli("report", "elsewhere").returncode == 0
+        and "--a together with --c" in Path("elsewhere/report.md").read_text()
+    )
+    assert summary["launches"] == len(journal(log, "launch")) and not survivors(log)
+
+
+def test_a_changed_case_reuses_only_what_applies(log):
+    def launches(**changes):
+        bl.Investigation(mock_case(f"--causes a --journal {log}", **changes), "run", progress=False).toggle("a")
+        return len(journal(log, "launch"))
+
+    assert [launches(), launches(budget=9), launches(workload={"max_tokens": 40}), launches()] == [2, 2, 4, 4]
+    assert len(bl.Investigation(folder="run").trials.outcomes) == 2
+
+
+def test_a_server_broken_even_alone_is_isolated():
+    conclusion = bl.Investigation(mock_case("--causes b --window 1 99 --rate 1 --gather 0"), "run").isolate()
+    assert (conclusion.summary["threshold"], conclusion.causes) == (1, [["--b"]])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    ["--symptom crash", "--sticky", "--trigger unseen", "--trigger long", "--symptom loop --no-logprobs --noise 0.05"],
+)
+def test_awkward_faults_are_isolated(fault):
+    assert bl.Investigation(mock_case(f"--causes b {fault}"), "run", progress=False).isolate().causes == [["--b"]]
+
+
+def test_shrink_writes_a_script_that_needs_no_kit():
+    case = bl.Investigation(mock_case("--causes a --window 5 99 --rate 0.9", workload={"input_tokens": 400}), "run")
+    smallest = case.shrink().capture.trial.load
+    assert smallest.requests == 5 and smallest.prompt_share < 0.1
+    for flags, status in (("--causes always --window 5 99", 1), ("--noise 0.05", 0)):
+        with bl.launch(f"{MOCK} {flags}") as server:
+            assert subprocess.run([sys.executable, "-S", "run/reproduce.py", server.url]).returncode == status
+
+
+def test_keys_reach_no_file_and_no_output(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "secret-from-environment")
+    command = f"{MOCK} --causes a --api-key secret-in-flag --mirror https://me:secret-in-url@host/x --hub $HF_TOKEN"
+    setup = {"env": {"MY_API_KEY": "secret-in-env"}, "config": {"auth": {"password": "secret-in-config"}}}
+    case = mock_case("", failing=setup | {"command": f"{command} --a"}, working=setup | {"command": command})
+    result = cli("investigate", written(case), "--out", "run")
+    files = [path for path in Path("run").rglob("*") if path.is_file()]
+    stored = b"".join(gzip.decompress(p.read_bytes()) if p.suffix == ".gz" else p.read_bytes() for p in files).decode()
+    assert "Cause: --a" in result.stdout and "REDACTED" in stored
+    assert "secret-" not in stored + result.stdout + result.stderr
+
+
+def test_fifty_kills_at_random_moments_lose_no_finished_trial(log):
+    options = " ".join(f"--o{index}" for index in range(40))
+    case = written(mock_case(f"--causes o1,o2 --gather 0.005 --window 2 99 --rate 1 --journal {log}", options))
+    script = f"import batchlens as bl; case = bl.Investigation({case!r}, 'run'); print(flush=True); case.toggle_each()"
+    draw, finished = random.Random(0), {}
+    bl.Investigation(case, "run").sweep()
+    for _ in range(50):
+        with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as run:
+            run.stdout.readline()
+            time.sleep(draw.uniform(0, 0.6))
+            run.kill()
+        reopened = bl.Investigation(folder="run")
+        now = {trial.id: trial for trial in reopened.trials.trials}
+        assert finished.items() <= now.items() and all(reopened.run_of(trial).pairs for trial in now.values())
+        finished = now
+    assert len({tuple(trial.off) for trial in finished.values()}) == len(finished) > 1
+    eventually(lambda: not survivors(log), 10)
+
+
+def test_a_full_disk_is_one_message_and_loses_nothing(log):
+    case = written(mock_case(f"--causes b --journal {log}"))
+    bl.Investigation(case, "run").sweep()
+    limited = cli(
+        "investigate", case, "--out", "run", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (900, 900))
+    )
+    assert limited.returncode == 2 and "Traceback" not in limited.stderr and not survivors(log)
+    assert bl.Investigation(folder="run").trials.outcomes == ["corrupt"]
+    assert bl.Investigation(case, "run").isolate().causes == [["--b"]]
+
+
+def test_a_second_writer_is_turned_away(log):
+    case = written(mock_case(f"--causes b --journal {log} --pace 0.005"))
+    with subprocess.Popen([sys.executable, "-m", "batchlens", "investigate", case, "--out", "run"]) as first:
+        eventually(lambda: journal(log, "launch"))
+        with pytest.raises(bl.InputError, match="another run is writing"):
+            bl.Investigation(case, "run").sweep()
+        first.terminate()
+    eventually(lambda: not survivors(log), 10)
+
+
+def test_format_1_opens_whole():
+    case = bl.Investigation(folder=TESTS / "samples" / "format-1")
+    assert case.conclusion().causes == [["--b"]] and case.sweep().symptoms == ["flood"]
+    assert all(len(case.run_of(trial).outputs) for trial in case.trials.trials)
+    assert "Cause: --b" in case.report("out").read_text()
+
+
+def test_a_replay_says_so_and_says_how_to_go_live():
+    case = bl.Investigation(folder=TESTS / "samples" / "format-1")
+    assert "Replay" in case.sweep()._repr_html_()
+    with pytest.raises(bl.InputError, match="live=True"):
+        case.toggle("--a", concurrency=3)
+
+
+def test_a_newer_format_is_refused():
+    Path("investigation.json").write_text('{"format": 99}')
+    with pytest.raises(bl.InputError, match="newer batchlens"):
+        bl.Investigation(folder=".")
