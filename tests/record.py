@@ -1,4 +1,4 @@
-"""Record data/ again from real servers: python tests/record.py [NAME...]. Run .ci/engines first."""
+"""Record data/ again from real servers, then run the notebooks: python tests/record.py [NAME...]. Run .ci/engines first."""
 
 import gzip
 import os
@@ -7,6 +7,8 @@ import sys
 from dataclasses import replace
 from functools import partial
 
+import nbformat
+from nbclient import NotebookClient
 from support import ENGINES, ROOT
 
 import batchlens as bl
@@ -108,9 +110,20 @@ def record_investigation(name):
         log.write_text(text.replace(f"{ROOT}{os.sep}", ""))
 
 
+def run_notebooks():
+    for path in sorted((ROOT / "notebooks").glob("*.ipynb")):
+        notebook = nbformat.read(path, as_version=4)
+        # Without the widgets' state, viewers fall back on their static HTML.
+        NotebookClient(notebook, store_widget_state=False, record_timing=False).execute()
+        for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+            output.get("data", {}).pop("application/vnd.jupyter.widget-view+json", None)
+        nbformat.write(notebook, path)
+
+
 if __name__ == "__main__":
     jobs = {name: partial(record_capture, name) for name in CAPTURES}
     jobs |= {name: partial(record_investigation, name) for name in INVESTIGATIONS}
+    jobs["notebooks"] = run_notebooks
     for name in sys.argv[1:] or jobs:
         print(name, flush=True)
         jobs[name]()

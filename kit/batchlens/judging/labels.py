@@ -79,8 +79,8 @@ class Labeller:
         found = [self._signs(pair) for pair in self.pairs]
         loaded = [(pair, shown) for pair, shown in zip(self.pairs, found, strict=True) if not pair.output.solo]
         # A healthy output shows a sign only after drifting, so on a steady server a slight sign says more.
-        unflagged = {(p.output.prompt, p.at): bool(p.at is not None or not p.solo) for p, shown in loaded if not shown}
-        drifting = (sum(unflagged.values()) + 1) / (len(unflagged) + 1)
+        unflagged = [pair.at is not None or not pair.solo for pair, shown in loaded if not shown]
+        drifting = max(0.01, (sum(unflagged) + 1) / (len(unflagged) + 1))
         background = upper_bound(self.group.with_signs, len(self.group.solos), 0.995)
         shown = Counter(sign.symptom for _, found_here in loaded for sign in found_here)
         usual = {

@@ -15,6 +15,7 @@ SURE = 0.985
 # How likely a clean trial may be wrong: one that only steers, and one that the answer rests on.
 STEERING_MISS, PROOF_MISS = 0.04, 0.01
 _WORTH_LAUNCHING = 0.02
+_PROOF_BITS = 0.5
 _HYPOTHESES_PROVED = 60
 
 
@@ -184,7 +185,7 @@ class Planner:
         return steps
 
     def _most_telling(self, group: Masks, owed: dict[int, float], chosen: set[int]) -> int | None:
-        """Hill-climb on bits learnt, plus one for a launch that the proof would need anyway."""
+        """Hill-climb on bits learnt, plus a bonus for a launch that the proof would need anyway."""
         by_group = np.eye(group.max() + 1)[group] * self.probability[:, None]
         mass = by_group.sum(0) + 1e-300
         tried = Counter(observation.on for observation in self.seen)
@@ -197,7 +198,7 @@ class Planner:
             for on, learnt in zip(fresh, bits, strict=True):
                 launches = prod(1 - sum(p for (a, b), p in r.items() if on & a == a and not on & b) for r in self.rules)
                 spent = on in self.unresolved or on in chosen or tried[on] >= 3
-                worth[on] = 0 if spent else learnt * launches + owed.get(on, 0) * max(launches, 0.1)
+                worth[on] = 0 if spent else learnt * launches + _PROOF_BITS * owed.get(on, 0) * max(launches, 0.1)
 
         random = np.random.default_rng(len(self.seen))
         draws = random.random((60, len(self.options))) < np.linspace(0.1, 0.95, 60)[:, None]

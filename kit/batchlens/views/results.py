@@ -220,6 +220,10 @@ class Trials:
     def frame(self) -> "DataFrame":
         return _frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
 
+    def by(self, *purposes: str) -> "Trials":
+        """Those run by some calls: sweep, toggle, isolate, shrink or by hand."""
+        return Trials(self.names, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
+
     def plot(self) -> "Plot":
         plot: Plot = _plots().options_by_trials(self.names, self.trials)
         return plot
