@@ -1,4 +1,4 @@
-"""Record data/ again from real servers, then run the notebooks: python tests/record.py [NAME...]. Run .ci/engines first."""
+"""Record data/ again from real servers, then run the notebooks: make record, or python tests/record.py NAME"""
 
 import gzip
 import os
@@ -7,16 +7,15 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-import nbformat
-from nbclient import NotebookClient
-from support import ENGINES, ROOT
-
 import batchlens as bl
+import nbformat
 from batchlens.capture.client import Client
 from batchlens.capture.workload import workload_from
 from batchlens.engines.table import Engine
 from batchlens.records import Load
 from batchlens.redaction import Redactor
+from nbclient import NotebookClient
+from support import ENGINES, ROOT
 
 PRACTICE = "{python} -m batchlens.practice --port {port}"
 TRANSFORMERS = (

@@ -8,10 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
 
+import batchlens as bl
 import toy_model
 import yaml
-
-import batchlens as bl
 from batchlens.launchers.server import LaunchError, Server
 from batchlens.records import Output
 

@@ -2,11 +2,10 @@ import json
 import socket
 from pathlib import Path
 
-import pytest
-from support import MOCK, cli
-
 import batchlens as bl
+import pytest
 from batchlens.case import read_case
+from support import MOCK, cli
 
 
 @pytest.mark.parametrize(

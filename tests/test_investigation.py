@@ -8,11 +8,10 @@ import sys
 import time
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 import yaml
 from support import MOCK, TESTS, cli, eventually, journal, mock_case, survivors
-
-import batchlens as bl
 
 
 def written(case):

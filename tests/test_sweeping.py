@@ -1,9 +1,8 @@
 """Sweeps of a real process that misbehaves to order."""
 
+import batchlens as bl
 import pytest
 from support import MOCK, journal
-
-import batchlens as bl
 
 
 def swept(flags, concurrency=(2, 4, 8), **keys):

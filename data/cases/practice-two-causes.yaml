@@ -6,3 +6,4 @@ failing: >
 working: "{python} -m batchlens.practice --port {port}"
 concurrency: [1, 2, 4, 8]
 workload: {prompts: 8, max_tokens: 24}
+note: This is the practice server. Its faults are planted.

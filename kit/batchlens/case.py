@@ -23,7 +23,7 @@ RULE_OUT = 0.03
 _NUMBER = int | float
 _KEYS = {
     **dict.fromkeys(["failing", "working"], str | dict | list),
-    **dict.fromkeys(["url", "start", "stop", "engine"], str),
+    **dict.fromkeys(["url", "start", "stop", "engine", "note"], str),
     **dict.fromkeys(["rule_out", "timeout", "ready_timeout"], _NUMBER),
     **{"concurrency": list | tuple | range | int | str, "workload": dict, "version": str, "suspects": list | dict},
     **{"budget": int | str | dict, "shapes": list | tuple, "logprobs": bool, "slurm": dict},
@@ -53,6 +53,7 @@ class Case:
     timeout: float | None = None
     directory: Path = Path()
     deployment: dict[str, str] = field(default_factory=dict)
+    note: str = ""
 
     def switchboard(self, reported_version: str | None = None) -> Switchboard:
         if isinstance(self.launcher, Running):
@@ -118,6 +119,7 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
         keys.get("timeout"),
         directory,
         deployment,
+        keys.get("note", ""),
     )
 
 

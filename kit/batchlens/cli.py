@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import traceback
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
@@ -205,5 +206,7 @@ def main() -> int:
         traceback.print_exc()
         return EXIT["inconclusive"]  # Python's own status, 1, would mean corrupt
     status = summary.pop("exit", EXIT.get(summary.get("verdict", ""), 0))
-    print(json.dumps(summary) if arguments.json else printable(text))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    with suppress(BrokenPipeError):  # as under `| head`; the status must still be the verdict
+        print(json.dumps(summary) if arguments.json else printable(text), flush=True)
     return int(status)

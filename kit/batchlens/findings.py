@@ -70,14 +70,14 @@ class Findings:
         if answer.complete and not answer.proven:
             return ["No option explains the fault: the safe setup, with every option off, fails too."]
         lines = [
-            f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {_together(cause)}."
+            f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {self._together(cause)}."
             for number, cause in enumerate(self.causes, 1)
         ]
         if answer.fix:
             by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose == BY_HAND else ""
             lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
         if not answer.complete:
-            likeliest = " or ".join(f"({_together(cause)})" if cause else "no option" for cause in answer.causes)
+            likeliest = " or ".join(f"({self._together(cause)})" if cause else "no option" for cause in answer.causes)
             lines.append(
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
@@ -103,6 +103,5 @@ class Findings:
             "minutes": round(sum(trial.seconds for trial in self.trials) / 60, 1),
         }
 
-
-def _together(cause: Sequence[str]) -> str:
-    return " together with ".join(cause)
+    def _together(self, cause: Sequence[str]) -> str:
+        return " together with ".join(option.label for option in self.options if option.name in cause)

@@ -6,9 +6,9 @@ import json
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -25,7 +25,7 @@ from .launchers.server import LaunchError, Lost, Running, Server, expanded
 from .launchers.slurm import Slurm
 from .records import Capture, Output, Trial, Verdict
 from .search.fault import BY_HAND
-from .setup import Option, Setup
+from .setup import Option, Setup, described
 from .store import Store
 from .trial import Say, Session
 
@@ -42,6 +42,7 @@ class Order:
     off: list[str]
     purpose: str
     loop: Callable[[Session], Capture]
+    earlier: Capture | None = None
 
 
 def serve(
@@ -50,15 +51,14 @@ def serve(
     loop: Callable[[Session], Capture],
     say: Say,
     server: Server,
-    borrowed: Sequence[Output] = (),
     options: Sequence[Option] = (),
-    seed: int = 0,
+    **session: Any,
 ) -> Capture:
     """Run a trial's loop beside its server, which may be on another machine."""
     began = time.monotonic()
     client = Client(server, case.workload, case.engine, case.redactor, str(setup), case.logprobs, case.timeout)
     version, effective = client.version(), client.effective_config()
-    capture = loop(Session(client, case.rule_out, say, borrowed, seed))
+    capture = loop(Session(client, case.rule_out, say, **session))
     trial = capture.trial
     capture.log = case.redactor.text(server.log())
     trial.requests, trial.launch_seconds = client.requests, server.launch_seconds
@@ -93,11 +93,11 @@ class Gateway:
                 raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
             self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]))
             self.trials = [trial for trial in stored if trial.id not in index["superseded"]]
-            self.workload: str = index["workload"]
+            self.about: dict[str, str] = {key: index[key] for key in ("workload", "note")}
             return
         sweeps = [trial for trial in stored if trial.key == self._key(self.case.failing, "sweep")]
         self.board = self.case.switchboard(sweeps[-1].version if sweeps else None)
-        self.workload = self.case.redactor.text(str(self.case.workload))
+        self.about = self.case.redactor.value({"workload": str(self.case.workload), "note": self.case.note})
         names = {option.name for option in self.board.options}
         self.trials = [
             trial
@@ -175,7 +175,7 @@ class Gateway:
 
     def _save_index(self) -> None:
         applying = {trial.id for trial in self.trials}
-        index = {"workload": self.workload, "options": [asdict(option) for option in self.masked_options()]}
+        index = {**self.about, "options": [asdict(option) for option in self.masked_options()]}
         superseded = [trial.id for trial in self.store.trials() if trial.id not in applying]
         self.store.save_index(index | {"superseded": superseded})
 
@@ -184,30 +184,34 @@ class Gateway:
             if len(orders) > self.launches_left():
                 raise BudgetSpent("the budget is spent; raise `budget` in the case and run again to go on")
             for number, order in enumerate(orders, self.launches + 1):
-                self.say(f"Launch {number}: {self.describe(order.off)}")
-            if case.launcher.workers == 1:
-                return [self.add(self._launch(case, order), order.off, order.purpose) for order in orders]
-            with ThreadPoolExecutor(case.launcher.workers) as pool:
-                jobs = {pool.submit(self._launch, case, order): order for order in orders}
-                try:
-                    done = {job: self.add(job.result(), jobs[job].off, jobs[job].purpose) for job in as_completed(jobs)}
-                except BaseException:
-                    self.stop.set()
-                    raise
-            return [done[job] for job in jobs]
+                self.say(f"Launch {number}: {described(self.board.options, order.off)}")
+            trials, again = [], []
+            with closing(self._captures(case, orders)) as finished:
+                for order, capture in finished:
+                    trials.append(self.add(capture, order.off, order.purpose))
+                    again += [replace(order, earlier=capture)] if capture.doubted else []
+            return trials + (self.run(again) if 0 < len(again) <= self.launches_left() else [])
 
-    def describe(self, off: Sequence[str]) -> str:
-        on = [option.name for option in self.board.options if option.name not in off]
-        if not off or not on:
-            return "every option off" if off else "the failing setup"
-        return f"only {', '.join(on)}" if len(on) < len(off) else f"without {', '.join(off)}"
+    def _captures(self, case: Case, orders: Sequence[Order]) -> Generator[tuple[Order, Capture], None, None]:
+        if case.launcher.workers == 1:
+            yield from ((order, self._launch(case, order)) for order in orders)
+            return
+        with ThreadPoolExecutor(case.launcher.workers) as pool:
+            jobs = {pool.submit(self._launch, case, order): order for order in orders}
+            try:
+                yield from ((jobs[job], job.result()) for job in as_completed(jobs))
+            except BaseException:
+                self.stop.set()
+                raise
 
     def _launch(self, case: Case, order: Order) -> Capture:
         setup, began = self.board.setup(order.off), time.monotonic()
         borrowed = [] if order.purpose == "sweep" else self.borrowed
         seed = 100 * sum(trial.off == order.off and trial.purpose != "sweep" for trial in self.trials)
         say = quiet if isinstance(case.launcher, Slurm) else self.say
-        work = partial(serve, case, setup, order.loop, say, borrowed=borrowed, options=self.board.options, seed=seed)
+        doubts = not any(trial.rechecked and trial.outcome == "clean" for trial in self.trials)
+        session: dict[str, Any] = {"borrowed": borrowed, "seed": seed, "earlier": order.earlier, "doubts": doubts}
+        work = partial(serve, case, setup, order.loop, say, options=self.board.options, **session)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 return self._vetted(case.launcher.run(setup, work, self.stop), order)

@@ -1,6 +1,9 @@
 """Reading what users give us, and the one error that bad input raises."""
 
 import difflib
+import gzip
+import re
+import zlib
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -18,9 +21,10 @@ def read_text(path: Path, errors: str = "strict") -> str:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"{path} is over the limit of 2 GiB; split it")
-        text = path.read_text(encoding="utf-8-sig", errors=errors)
-    except OSError as problem:
-        raise InputError(f"cannot read {path}: {problem.strerror}") from None
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig", errors=errors) as file:
+            text = str(file.read())
+    except (OSError, EOFError, zlib.error) as problem:
+        raise InputError(f"cannot read {path}: {getattr(problem, 'strerror', None) or problem}") from None
     except UnicodeDecodeError as problem:
         raise InputError(f"{path} is not UTF-8 (byte {problem.start}); save it as UTF-8") from None
     if "\0" in text[:4]:
@@ -39,6 +43,8 @@ class _Loader(yaml.SafeLoader):
 
 
 def parse_yaml(text: str, source: str) -> Any:
+    # Web pages leave no-break spaces in pasted YAML, where they would silently join a key to its value.
+    text = re.sub("(?m)(?<=:)\xa0|^[ \xa0]+", lambda match: " " * len(match[0]), text)
     try:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as problem:

@@ -1,7 +1,6 @@
 """The Python interface to a case and its trials. Notebooks, widgets and the command line all call this."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from statistics import median
@@ -49,7 +48,8 @@ class Investigation:
         self._case = None if case is None else read_case(case, check)
         self._progress = Progress(progress)
         self._gateway = Gateway(self._case, Store(self.folder), self._progress)
-        self._swept = False
+        # What kept these from a result may have been mended since, so they do not count as tried.
+        self._retry = {t.id for t in self._gateway.trials if t.outcome == "unresolved" and not self.replay}
         self._captures = lru_cache(8)(lambda id: self._gateway.store.capture(self._trial(id)))
 
     def __repr__(self) -> str:
@@ -105,19 +105,18 @@ class Investigation:
             return self.conclusion()
         with self._progress, gateway.writing() as case:
             gateway.say(self.estimate())
-            earlier = [trial.id for trial in gateway.trials if trial.outcome == "unresolved"]
-            ignored: list[str] = []
+            ignored: set[str] = set()
             most = gateway.launches + 20 + 3 * len(self.board.options)
             while (width := int(min(case.launcher.workers, gateway.launches_left(), most - gateway.launches))) > 0:
                 trials = [trial for trial in gateway.trials if trial.id not in ignored]
                 planner, fault = Planner(self.board.options, observations(self.board.options, trials)), self._fault()
                 if steps := planner.steps(width):
-                    loops = [partial(chase, fault=fault, load=fault.load, miss=s.miss, full=s.full) for s in steps]
+                    loops = [partial(chase, fault=fault, miss=s.miss, full=s.full) for s in steps]
                     gateway.run([Order(step.off, "isolate", loop) for step, loop in zip(steps, loops, strict=True)])
-                elif planner.answer().complete or ignored == earlier:
+                elif planner.answer().complete or ignored == self._retry:
                     break
                 else:
-                    ignored = earlier  # what would not start in an earlier run may start now
+                    ignored = self._retry
         return self.conclusion()
 
     def estimate(self) -> str:
@@ -193,17 +192,22 @@ class Investigation:
         if measured(self._gateway.trials):
             self._save_reproducer()
         text = script.read_text("utf-8") if script.exists() and measured(self._gateway.trials) else ""
-        return write_reports(target, self.conclusion(), self._gateway.workload, self.run_of, text, private)
+        return write_reports(target, self.conclusion(), self._gateway.about, self.run_of, text, private)
 
     def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
         """The stored trial that settles a setup, if there is one."""
         fault = measured(self._gateway.trials)
         level = concurrency or (fault.load.concurrency if fault else None)
-        for trial in sorted(self._gateway.trials, key=lambda t: (t.outcome == "corrupt", t.full, t.id), reverse=True):
-            there = not trial.bursts or any(burst.load.concurrency == level for burst in trial.bursts)
-            if trial.off == off and (trial.purpose == "sweep" or there and trial.purpose not in ("shrink", BY_HAND)):
-                return trial
-        return None
+        if not off:
+            return self._gateway.sweep_trial()
+        own = [t for t in self._gateway.trials if t.off == off and t.purpose not in ("shrink", BY_HAND)]
+        fitting = [
+            trial
+            for trial in own
+            if trial.id not in self._retry
+            and (not trial.bursts or any(b.load.concurrency == level for b in trial.bursts))
+        ]
+        return max(fitting, key=lambda t: (t.outcome != "unresolved", t.full, t.id), default=None)
 
     def run_of(self, trial: Trial | int) -> Run:
         """A trial's outputs, by its number."""
@@ -218,15 +222,13 @@ class Investigation:
 
     def _sweep(self) -> Trial:
         trial = self._gateway.sweep_trial()
-        # An unresolved sweep asks the user to mend something, so a new run tries it again.
-        if trial and (trial.outcome != "unresolved" or self._swept or self.replay):
+        if trial and trial.id not in self._retry:
             return trial
         with self._progress, self._gateway.writing() as case:
             for finding in case.findings():
                 self._gateway.say(f"Warning: {finding}")
             loop = partial(sweeping.sweep, levels=case.levels, shapes=case.shapes, calibrate=bool(self.board.options))
             [trial] = self._gateway.run([Order([], "sweep", loop)])
-        self._swept = True
         return trial
 
     def _fault(self) -> Fault:
@@ -240,8 +242,7 @@ class Investigation:
         with self._progress:
             while missing := list({tuple(off): off for off in setups if not self.tried(off, level)}.values()):
                 fault = self._fault()
-                load = replace(fault.load, concurrency=level or fault.load.concurrency)
-                loop = partial(chase, fault=fault, load=load, miss=PROOF_MISS / 2, full=False)
+                loop = partial(chase, fault=fault.at(level) if level else fault, miss=PROOF_MISS / 2, full=False)
                 width = self._case.launcher.workers if self._case else 1
                 self._gateway.run([Order(off, "toggle", loop) for off in missing[:width]])
         return [trial for off in setups if (trial := self.tried(off, level))]
@@ -258,7 +259,7 @@ class Investigation:
 
     def _table(self, trials: Sequence[Trial]) -> Trials:
         distinct = list({trial.id: trial for trial in trials}.values())
-        return Trials([option.name for option in self.board.options], distinct, self.replay)
+        return Trials(self.board.options, distinct, self.replay)
 
 
 def example(name: str, *, live: bool = False, folder: str | Path | None = None) -> Investigation:

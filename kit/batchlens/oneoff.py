@@ -132,7 +132,7 @@ def _time(cell: Cell, server: Server) -> tuple[float | None, float | None, str |
     if errors:
         return None, None, f"{len(errors)} of {cell.batch} failed: {errors[0]}"
     seconds = max(output.ended or 0 for output in outputs) - min(output.started or 0 for output in outputs)
-    tokens = sum((output.usage or {}).get("completion_tokens") or 0 for output in outputs)
+    tokens = sum(output.tokens or 0 for output in outputs)
     return seconds, tokens / seconds or None, None
 
 

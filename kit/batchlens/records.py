@@ -31,6 +31,7 @@ class Output:
     marker: str | None = None  # a word that only this request's prompt holds
     answer: str | None = None  # what a right answer contains
     failed_check: str | None = None
+    after_load: bool = False  # a solo run on a server that a burst may have damaged
     shape: str = "plain"
     started: float | None = None
     first_token: float | None = None
@@ -45,6 +46,11 @@ class Output:
         """All that the model wrote, in the order it wrote it."""
         calls = [f"{call.get('name')} {call.get('arguments')}" for call in self.tool_calls or []]
         return PART_BREAK.join(part for part in (self.reasoning, self.text, *calls) if part)
+
+    @property
+    def tokens(self) -> int | None:
+        counted = str((self.usage or {}).get("completion_tokens"))
+        return int(counted) if counted.isdecimal() else None
 
     def line(self) -> str:
         return json.dumps({k: v for k, v in vars(self).items() if k == "text" or v != getattr(Output, k)})
@@ -103,9 +109,11 @@ class Trial:
     verdict: Verdict
     bursts: list[Burst] = field(default_factory=list)
     load: Load | None = None  # for a sweep or a shrink, the load that shows the fault best
+    top: int | None = None  # for a sweep, the highest concurrency asked for
     onsets: list[int] = field(default_factory=list)
     fluent: bool = False  # only the comparison with a solo run shows this damage
     full: bool = False  # it was run at full length, and in the number that "healthy" needs
+    rechecked: bool = False  # it ran the solo runs that an earlier launch doubted, before any load
     warm_up: int = 0  # requests before the server went bad, if it then stayed bad
     requests: int = 0
     seconds: float = 0
@@ -128,6 +136,7 @@ class Capture:
     outputs: list[Output] = field(default_factory=list)
     labels: list[Label] = field(default_factory=list)
     log: str = ""
+    doubted: list[Any] = field(default_factory=list)  # prompts whose solo runs may only have echoed damage
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from .records import Output
 
 MASK = "REDACTED"
 # A name that ends in one of these words, so that max_tokens and --tokenizer are left alone.
-_WORDS = r"(?:api[-_]?keys?|(?<=[-_])key|token|secret|password|passwd|credentials?|authorization)"
+_WORDS = r"(?:api[-_]?keys?|(?<=[-_])(?:key|pass|pwd)|token|secret\w{0,20}|password|passwd|credentials?|authorization)"
 _NOT_SECRET = r"(?<!eos_token)(?<!bos_token)(?<!pad_token)(?<!unk_token)(?<!per_token)"
-_SECRET_NAME = re.compile(rf"{_WORDS}$(?<!^token){_NOT_SECRET}", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"{_WORDS}${_NOT_SECRET}", re.IGNORECASE)
 _VALUE = r"""(?P<secret>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"',&;)\]}]+)"""
 _NAMED = [
     re.compile(pattern, re.IGNORECASE)

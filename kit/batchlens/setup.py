@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -55,6 +55,13 @@ class Option:
     weight: float = 1.0  # how usual a suspect it is
     shown_on: str | None = None  # matches the engine's effective configuration while this is on
 
+    @property
+    def label(self) -> str:
+        """Its name, marked where the option is the lack of something, such as of --enforce-eager."""
+        value = self.off[0][1]
+        lacking = value is True or value == [self.name] or "DISABLE" in self.name and value == "1"
+        return f"(no {self.name})" if lacking else self.name
+
     def undoing(self) -> str:
         """How to switch it off, in words."""
         key, value = self.off[0]
@@ -63,6 +70,14 @@ class Option:
         if isinstance(value, list) and key[0] != "config":
             return f"use {shlex.join(value)}"
         return f"set {self.name}={value}" if key[0] == "env" else f"set {self.name}: {json.dumps(value)}"
+
+
+def described(options: Sequence[Option], off: Sequence[str]) -> str:
+    """A setup by the options that are on or by those that are off, whichever is shorter."""
+    on, without = ([o.label for o in options if (o.name in off) == wanted] for wanted in (False, True))
+    if not off or not on:
+        return "every option off" if off else "the failing setup"
+    return f"only {', '.join(on)}" if len(on) < len(off) else f"without {', '.join(without)}"
 
 
 def split_command(line: str) -> tuple[tuple[str, ...], dict[str, str]]:

@@ -30,19 +30,24 @@ def sweep(session: Session, levels: Sequence[int], shapes: Sequence[str], calibr
         if session.corrupt or any(burst.errors for burst in session.bursts if burst.load.shape == shapes[0]):
             break
         refused = sum(burst.errors for burst in session.bursts if burst.load.shape == shape)
-        tried.append(shape + (f" ({refused} requests refused)" if refused else ""))
+        tried.append(f"partly refused {shape}" if refused else shape)
     if not session.corrupt:
         capture = session.capture(clean=session.judgement.verdict.kind == "healthy", full=True)
-        capture.trial.verdict.reason += f" Traffic shapes tried: {', '.join(tried)}." if len(tried) > 1 else ""
+        capture.trial.verdict.reason += _also_tried(levels[:-1], tried[1:]) if capture.trial.outcome == "clean" else ""
         return capture
     return _locate(session, levels, shape, calibrate)
+
+
+def _also_tried(levels: Sequence[int], shapes: Sequence[str]) -> str:
+    tried = [f"concurrency {', '.join(map(str, levels))}"] * bool(levels) + [f"{shape} traffic" for shape in shapes]
+    return f" Tried too, but too briefly to rule out a rare or fluent fault: {'; '.join(tried)}." if tried else ""
 
 
 def _try_shape(session: Session, levels: Sequence[int], shape: str, first: bool) -> None:
     top = Load(levels[-1], shape)
     for level in levels if first else levels[-1:]:
         if session.corrupt:
-            return None
+            return
         outputs = session.burst(Load(level, shape))
     if shape in ("fresh", "prefix") and not session.corrupt:
         # These prompts have no solo runs, and without any a fluent fault would pass.
@@ -52,7 +57,7 @@ def _try_shape(session: Session, levels: Sequence[int], shape: str, first: bool)
         session.until_healthy(top)
     while not first and not session.corrupt and not session.bursts[-1].errors and shape != "soak":
         if len(session.bursts_at(top)) >= _SHAPE_BURSTS * (3 if session.judgement.evidence > 1 else 1):
-            return None
+            return
         session.burst(top)
 
 
@@ -72,7 +77,7 @@ def _locate(session: Session, levels: Sequence[int], shape: str, calibrate: bool
         _look_below(session, levels, shape)
         load = _calibrated(session, load) if calibrate else load
     capture = session.capture()
-    capture.trial.load, capture.trial.warm_up = load, warm_up
+    capture.trial.load, capture.trial.top, capture.trial.warm_up = load, levels[-1], warm_up
     verdict = capture.trial.verdict
     verdict.reason += "" if shape == "plain" else f" The traffic shape is {shape}."
     verdict.reason += " Afterwards it is damaged even alone, so the threshold may be lower." if warm_up else ""

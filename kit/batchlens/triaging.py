@@ -28,7 +28,9 @@ def triage(
 ) -> Triage:
     """Files are read together: a config with the command that uses it, a grid with a build command or config.json."""
     texts = {Path(file): read_text(Path(file), errors="replace") for file in files}
-    scripts = {path: text for path, text in texts.items() if path.suffix.lower() not in (".yaml", ".yml")}
+    for path in (path for path, text in texts.items() if not text.strip()):
+        raise InputError(f"{path} is empty")
+    scripts = {path: text for path, text in texts.items() if not _is_config(path, text)}
     # Commands stand near the top or the bottom of even a long log.
     ends = "\n".join(text if len(text) < 200_000 else text[:100_000] + text[-100_000:] for text in scripts.values())
     ends = "\n".join(line for line in ends.split("\n") if len(line) < 4000)
@@ -51,6 +53,11 @@ def triage(
     findings += _grid_findings(scripts.values(), ends, grid, version)
     redactor = Redactor(*map(vars, commands), *configs)
     return Triage(dict.fromkeys(Finding(*map(redactor.text, vars(finding).values())) for finding in findings))
+
+
+def _is_config(path: Path, text: str) -> bool:
+    pasted = len(text) < 100_000 and re.match(r"\s*[a-z]+_\w+:\s", text)
+    return bool(pasted) or path.suffix.lower() in (".yaml", ".yml")
 
 
 def _commands(text: str) -> Iterator[Setup]:

@@ -1,12 +1,14 @@
 """One trial's loop on a running server: burst, judge, solo runs, stop."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from .capture.client import Client, most_at_once
 from .capture.prompts import Prompt
 from .judging.evidence import outputs_to_rule_out
+from .judging.signs import STRONG
 from .judging.verdict import Judgement, judge
 from .records import Burst, Capture, Label, Load, Output, Trial, Verdict
 from .search.fault import Fault
@@ -14,25 +16,45 @@ from .search.fault import Fault
 Say = Callable[[str], None]
 MIN_BURSTS = 6
 MAX_BURSTS = 40
+_OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS = 0.1, 3
 _SCORED_A_BURST = 4
+_TOO_MUCH = re.compile(r"(?i)HTTP 4|context|exceed|too long|cache|memory")
 _FATAL = {"crash", "hang"}
 
 
+@dataclass
 class Session:
-    def __init__(
-        self, client: Client, rule_out: float, say: Say, borrowed: Sequence[Output] = (), seed: int = 0
-    ) -> None:
-        self.client, self.workload, self.rule_out, self.say = client, client.workload, rule_out, say
-        self.borrowed, self.seed = borrowed, seed
-        client.timed += [solo for solo in borrowed if not solo.error]
+    client: Client
+    rule_out: float
+    say: Say
+    borrowed: Sequence[Output] = ()  # the failing setup's solo runs
+    seed: int = 0
+    earlier: Capture | None = None  # a launch of this setup whose solo runs were in doubt
+    doubts: bool = True  # until a second launch has shown that options alone move this server's outputs far
+
+    def __post_init__(self) -> None:
+        self.workload = self.client.workload
+        self.client.timed += [solo for solo in self.borrowed if not solo.error]
         self.outputs: list[Output] = []
         self.bursts: list[Burst] = []
         self.fault: Fault | None = None
-        self.optional_shapes: set[str] = set()  # the kit's own idea, so their errors are no verdict on the server
+        self.optional_shapes: set[str] = set()  # the kit's own idea, so a refusal is no verdict on the server
         self.judgement = Judgement([], Verdict("inconclusive", "Nothing was sent."))
         self._labels: dict[int, Label] = {}
         self._prompts: dict[int, Prompt] = {}
         self._settled: set[tuple[str, int]] = set()
+
+    @property
+    def over(self) -> bool:
+        return self.corrupt or self.client.dead or bool(self.doubted())
+
+    def doubted(self) -> list[Prompt]:
+        """Prompts whose solo run, taken after a burst, looks damaged beside the borrowed one."""
+        if not self.borrowed or not self.doubts or self.earlier or self.workload.request.get("temperature", 0) != 0:
+            return []
+        known = {solo.prompt for solo in self.borrowed}
+        late = [(o, self.label(o)) for o in self.outputs if o.after_load and o.prompt in known]
+        return [self.prompt_of(output) for output, label in late if label.symptom and label.chance <= STRONG]
 
     @property
     def corrupt(self) -> bool:
@@ -46,8 +68,10 @@ class Session:
         for prompt in {prompt.text: prompt for prompt in prompts}.values():
             if errors >= 3 or self.client.dead:
                 break
-            self.outputs.append(self.client.solo(prompt, max_tokens or self.workload.max_tokens))
-            errors = errors + 1 if self.outputs[-1].error else 0
+            output = self.client.solo(prompt, max_tokens or self.workload.max_tokens)
+            output.after_load, self._prompts[id(output)] = bool(self.bursts), prompt
+            self.outputs.append(output)
+            errors = errors + 1 if output.error else 0
 
     def burst(self, load: Load) -> list[Output]:
         number = len(self.bursts)
@@ -73,14 +97,15 @@ class Session:
 
     def look_closer(self, outputs: list[Output]) -> None:
         """Spend solo runs on suspects, the likeliest first, until one convicts or none is left."""
-        while not self.client.dead and not (self.corrupt and self.borrowed):
+        while not self.client.dead and not (self.borrowed and self.over):
             wanted = [
                 (label.chance, min(label.needs_solo or 10**9, self.workload.max_tokens), index)
                 for index, label in enumerate(map(self.label, outputs))
                 if label.needs_solo is not None
             ]
             wanted = [w for w in wanted if (self.prompt_of(outputs[w[2]]).text, w[1]) not in self._settled]
-            if not wanted or self.corrupt and self.bursts[-1].damaged:
+            confirmed = sum(lab.kind == "corrupt" and lab.needs_solo is None for lab in map(self.label, outputs))
+            if not wanted or self.corrupt and confirmed >= 2:
                 break
             _, tokens, index = min(wanted)
             self._settled.add((self.prompt_of(outputs[index]).text, tokens))
@@ -96,7 +121,11 @@ class Session:
                 self.judge()
 
     def judge(self) -> None:
-        judged = [o for o in self.outputs if o.failure or not o.error or o.shape not in self.optional_shapes]
+        judged = [
+            output
+            for output in self.outputs
+            if output.failure or not (output.shape in self.optional_shapes and _TOO_MUCH.search(output.error or ""))
+        ]
         self.judgement = judge(judged, self.borrowed, self.rule_out)
         self._labels = {id(output): label for output, label in zip(judged, self.judgement.labels, strict=True)}
         fluent, onsets = (self.fault.fluent, self.fault.onsets) if self.fault else (self.fluent(), self.onsets())
@@ -107,26 +136,24 @@ class Session:
                 continue
             burst, label = self.bursts[output.burst], self.label(output)
             burst.errors += label.kind == "error"
-            burst.damaged += self._damaged(label)
+            burst.damaged += label.kind == "corrupt"
             if label.kind == "error":
                 # A server that refuses a request has survived it.
                 burst.exposed += bool(self.fault and _FATAL.issuperset(self.fault.symptoms))
-            elif fluent and onsets and label.onset is not None and not self._damaged(label):
+            elif fluent and onsets and label.onset is not None and label.kind != "corrupt":
                 # Past a harmless difference, fluent damage cannot be seen.
                 burst.exposed += sum(onset < label.onset for onset in onsets) / len(onsets)
             else:
                 burst.exposed += 1
 
-    def _damaged(self, label: Label) -> bool:
-        # Once one suspect is confirmed, the others count towards the rate without a solo run each.
-        return label.kind == "corrupt" or self.corrupt and label.needs_solo is not None and label.chance < 0.01
+    def _damaged(self) -> list[Label]:
+        return [label for label in self._labels.values() if label.kind == "corrupt"]
 
     def onsets(self) -> list[int]:
-        return [label.onset for label in self._labels.values() if self._damaged(label) and label.onset is not None]
+        return [label.onset for label in self._damaged() if label.onset is not None]
 
     def fluent(self) -> bool:
-        symptoms = [label.symptom for label in self._labels.values() if self._damaged(label)]
-        return symptoms.count("wrong tokens") > len(symptoms) / 2
+        return sum(label.symptom == "wrong tokens" for label in self._damaged()) > len(self._damaged()) / 2
 
     def bursts_at(self, load: Load) -> list[Burst]:
         return [burst for burst in self.bursts if burst.load == load]
@@ -134,7 +161,7 @@ class Session:
     def until_healthy(self, load: Load) -> None:
         """Burst until there is a verdict, or until more of the same cannot give one."""
         needed = outputs_to_rule_out(self.rule_out)
-        while not self.corrupt and not self.client.dead:
+        while not self.over:
             bursts = self.bursts_at(load)
             sent = sum(burst.size for burst in bursts)
             if any(burst.errors for burst in bursts) and len(bursts) >= 3 or len(bursts) >= 2 and self.never_batched():
@@ -167,43 +194,49 @@ class Session:
         return Capture(trial, self.outputs, [self.label(output) for output in self.outputs])
 
 
-def chase(session: Session, fault: Fault, load: Load, miss: float, full: bool) -> Capture:
+def chase(session: Session, fault: Fault, miss: float, full: bool) -> Capture:
     """Is a known fault present in this setup? One confirmed output says yes; no takes as many bursts as it must."""
-    session.fault = fault = replace(fault, load=load)
-    if load.concurrency == 1:
-        return _chase_alone(session, load)
-    load = replace(load, max_tokens=0) if full else load
-    session.burst(load)
-    if full:
-        session.until_healthy(load)
-    while not session.corrupt and not session.client.dead and len(session.bursts) < MAX_BURSTS:
-        if fault.miss(session.bursts) <= miss and session.judgement.evidence <= 1 and not _suspected(session):
-            break
-        hidden = (
-            len(session.bursts) >= 2
-            and sum(b.exposed for b in session.bursts) < sum(b.size for b in session.bursts) / 4
-        )
-        if hidden and any(burst.errors for burst in session.bursts):
-            break
-        if hidden and sum(output.solo for output in session.outputs) < len(session.workload.prompts):
-            # This setup's numerics are so unlike the borrowed solo runs' that it needs its own.
-            session.solo(session.workload.burst(load, 0))
-        session.burst(load)
-    clean = fault.miss(session.bursts) < 0.5 and session.judgement.evidence <= 1
-    capture = session.capture(clean, full)
+    session.fault = fault
+    if fault.load.concurrency == 1:
+        return _chase_alone(session)
+    if session.earlier or fault.warm_up:
+        # Solo runs first, while the server cannot be damaged yet.
+        earlier = session.earlier or Capture(Trial("unresolved", session.judgement.verdict))
+        session.solo([*earlier.doubted, *session.workload.prompts])
+        session.outputs += [replace(o, burst=f"earlier {o.burst}") for o in earlier.outputs if not o.solo]
+        session.judge()
+    for load in fault.loads:
+        load = replace(load, max_tokens=0) if full else load
+        if full and not session.bursts:
+            session.until_healthy(load)
+        _until_unlikely(session, fault, load, miss, MAX_BURSTS)
+    for load in fault.other_loads if full else ():
+        _until_unlikely(session, fault, load, _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS)
+    capture = session.capture(fault.miss(session.bursts) < 0.5 and session.judgement.evidence <= 1, full)
     trial = capture.trial
+    trial.rechecked = session.earlier is not None
+    if trial.outcome != "corrupt" and (doubted := session.doubted()):
+        reason = "Its solo runs are far from the failing setup's, perhaps because the bursts left damage behind."
+        trial.outcome, trial.verdict, capture.doubted = "unresolved", Verdict("inconclusive", reason), doubted
     if trial.outcome == "corrupt" and _FATAL.issuperset(trial.verdict.symptoms) and _FATAL.isdisjoint(fault.symptoms):
         trial.outcome = "unresolved"
         trial.verdict.reason += " That is another failure than the one being chased."
     return capture
 
 
-def _suspected(session: Session) -> bool:
-    """Whether the last bursts showed the fault's own symptom, though too faintly to convict."""
-    recent = [
-        session.label(o) for o in session.outputs if isinstance(o.burst, int) and o.burst >= len(session.bursts) - 2
-    ]
-    return bool(session.fault) and any(label.kind == "corrupt" for label in recent)
+def _until_unlikely(session: Session, fault: Fault, load: Load, miss: float, most: int) -> None:
+    while not session.over and len(bursts := session.bursts_at(load)) < most:
+        recent = [o for o in session.outputs if isinstance(o.burst, int) and o.burst >= len(session.bursts) - 2]
+        suspected = session.judgement.evidence > 1 or any(session.label(o).kind == "corrupt" for o in recent)
+        if fault.miss_at(load, session.bursts) <= miss and not suspected:
+            return
+        if len(bursts) >= 2 and sum(b.exposed for b in bursts) < sum(b.size for b in bursts) / 4:
+            if any(burst.errors for burst in bursts):
+                return
+            # This setup's numerics are so unlike the borrowed solo runs' that it needs its own.
+            whole = {o.prompt for o in session.outputs if o.solo and o.max_tokens == session.workload.max_tokens}
+            session.solo(prompt for prompt in session.workload.burst(load, 0) if prompt.text not in whole)
+        session.burst(load)
 
 
 def solo_pass(session: Session) -> Burst:
@@ -216,7 +249,7 @@ def solo_pass(session: Session) -> Burst:
     return Burst(Load(1), len(kinds), 1, 1, kinds.count("corrupt"), errors, seconds, len(kinds) - errors)
 
 
-def _chase_alone(session: Session, load: Load) -> Capture:
+def _chase_alone(session: Session) -> Capture:
     session.borrowed = ()
     burst = solo_pass(session)
     capture = session.capture(clean=not burst.errors, full=True)

@@ -3,18 +3,16 @@
 import argparse
 import asyncio
 import json
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
+import batchlens as bl
 import httpx
 import psutil
 from aiohttp import web
-
-import batchlens as bl
 
 TOKENS, PACE, SOLOS = 100, 0.02, 16
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -25,7 +23,8 @@ def serve(port):
 
     def event(delta, finish=None, **more):
         chunk = {"id": "1", "object": "chat.completion.chunk", "model": MODEL, **more}
-        return f"data: {json.dumps(chunk | {'choices': [{'index': 0, 'delta': delta, 'finish_reason': finish}]})}\n\n".encode()
+        chunk["choices"] = [{"index": 0, "delta": delta, "finish_reason": finish}]
+        return f"data: {json.dumps(chunk)}\n\n".encode()
 
     words = [event({"content": f" word{index}"}) for index in range(TOKENS)]
     usage = {"prompt_tokens": 32, "completion_tokens": TOKENS, "total_tokens": 32 + TOKENS}
@@ -78,15 +77,19 @@ def main(arguments):
     parser.add_argument("--aiperf", type=Path, required=True)
     parser.add_argument("--guidellm", type=Path, required=True)
     peers = parser.parse_args(arguments)
-    print("| Concurrency | Client | Requests | CPU seconds | Peak MB | Arrival spread, ms | Reached |\n" + "|---" * 7 + "|")
+    print(
+        "| Concurrency | Client | Requests | CPU seconds | Peak MB | Arrival spread, ms | Reached |\n"
+        + "|---" * 7
+        + "|"
+    )
     with bl.launch(f"{{python}} {__file__} {{port}}") as server:
         url = server.url
         for level, count in ((16, SOLOS + 7 * 16), (256, SOLOS + 6 * 256)):
             commands = {
                 "batchlens": f"{sys.executable} -m batchlens check {url} --concurrency {level} --prompts {SOLOS} "
                 f"--max-tokens {TOKENS} --shapes plain",
-                "aiperf": f"{peers.aiperf.absolute()} profile --model {MODEL} --url {url} --endpoint-type chat --streaming "
-                f"--concurrency {level} --request-count {count} --isl 32 --osl {TOKENS} --ui-type none "
+                "aiperf": f"{peers.aiperf.absolute()} profile --model {MODEL} --url {url} --endpoint-type chat "
+                f"--streaming --concurrency {level} --request-count {count} --isl 32 --osl {TOKENS} --ui-type none "
                 "--no-gpu-telemetry --no-server-metrics",
                 "guidellm": f"{peers.guidellm.absolute()} run --backend kind=openai_http,target={url},model={MODEL} "
                 f"--profile kind=concurrent,streams={level} --constraint kind=max_requests,count={count} "

@@ -5,11 +5,10 @@ import json
 import zlib
 from collections import Counter
 
-from support import ROOT
-
 import batchlens as bl
 from batchlens.judging.margins import SoloTokens
 from batchlens.judging.reference import first_difference
+from support import ROOT
 
 CAPTURES = sorted((ROOT / "data" / "captures").glob("*.jsonl.gz"))
 

@@ -6,12 +6,11 @@ from functools import cache, partial
 from statistics import fmean
 from unittest.mock import patch
 
-from simulation import PROMPTS, hidden_fault, investigating
-
 from batchlens.engines.table import named_engine
 from batchlens.gateway import Gateway, Order
 from batchlens.records import Load
 from batchlens.trial import solo_pass
+from simulation import PROMPTS, hidden_fault, investigating
 
 LAUNCH_PRICE = 8  # in bursts
 FIRST_SEED = 10_000  # tuning used the seeds below 1,000

@@ -10,14 +10,13 @@ import time
 from contextlib import chdir
 from pathlib import Path
 
-import toy_model
-from simulation import hidden_fault, investigating
-from support import MOCK
-
 import batchlens as bl
+import toy_model
 from batchlens.records import Burst, Load
 from batchlens.setup import Setup
 from batchlens.store import Store
+from simulation import hidden_fault, investigating
+from support import MOCK
 
 TOKENS, PROMPTS = 500, 100
 
@@ -49,11 +48,20 @@ def write_outputs(count):
         for index in range(count):
             rows = solos[index % PROMPTS]
             tokens, finish = [row[0][0] for row in rows], "length"
-            line = {"prompt": f"prompt {index % PROMPTS}", "concurrency": 1, "logprobs": toy_model.logprob_entries(rows) if index < PROMPTS else None}
+            line = {
+                "prompt": f"prompt {index % PROMPTS}",
+                "concurrency": 1,
+                "logprobs": toy_model.logprob_entries(rows) if index < PROMPTS else None,
+            }
             if index >= PROMPTS:
                 tie = min(range(60), key=lambda place: rows[place][1][1])
                 tokens[tie:] = [rows[tie][0][1], *draw.sample(tokens, TOKENS - tie - 1)]
-                line |= {"concurrency": 50, "burst": index // PROMPTS, "started": index // 50 + 1, "ended": index // 50 + 2}
+                line |= {
+                    "concurrency": 50,
+                    "burst": index // PROMPTS,
+                    "started": index // 50 + 1,
+                    "ended": index // 50 + 2,
+                }
                 if index % 50 == 0:
                     tokens, finish = toy_model.damaged(tokens, draw.choice(toy_model.SYMPTOMS[1:]), 30, draw)
             print(json.dumps(line | {"text": "".join(tokens), "finish_reason": finish}), file=file)
@@ -65,7 +73,7 @@ def write_investigation(run):
     trial.bursts = [Burst(Load(50), PROMPTS, 50, 50, 2, exposed=PROMPTS)] * (len(run.capture.outputs) // PROMPTS)
     assert run.verdict == "corrupt"
     with store.writing():
-        store.save_index({"workload": "generated", "options": [], "superseded": []})
+        store.save_index({"workload": "generated", "note": "", "options": [], "superseded": []})
         store.save(run.capture)
 
 
@@ -92,7 +100,9 @@ def measure(scale):
     with bl.launch(f"{MOCK} --gather 0 --noise 0.03") as server:
         flags = ["--concurrency", 16, "--shapes", "plain", "--rule-out", 0.03 / scale]
         results["check an instant server, 100 outputs", "command line"] = command("check", server.url, *flags)
-        results["time a grid of 4 cells on it", "command line"] = command("grid", *["16:512,32"] * 4 * scale, "--url", server.url)
+        results["time a grid of 4 cells on it", "command line"] = command(
+            "grid", *["16:512,32"] * 4 * scale, "--url", server.url
+        )
     world = hidden_fault(20_000, min(60, 8 * scale))
     with investigating(world) as simulated:
         results["isolate among 8 options (then 60), simulated server", "Python"] = timed(simulated.isolate)

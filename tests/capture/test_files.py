@@ -1,11 +1,10 @@
 from pathlib import Path
 
-import pytest
-from support import TESTS
-
 import batchlens as bl
+import pytest
 from batchlens.capture.prompts import built_in, read_prompts
 from batchlens.capture.saved import read_outputs
+from support import TESTS
 
 SAMPLES = TESTS / "samples"
 

@@ -2,10 +2,9 @@ import json
 import random
 
 import pytest
-from support import TESTS
-
 from batchlens.capture.wire import Reader
 from batchlens.records import Output
+from support import TESTS
 
 BODIES = {path.stem: path.read_bytes() for path in (TESTS / "samples" / "wire").iterdir()}
 

@@ -1,9 +1,8 @@
 import random
 from pathlib import Path
 
-import pytest
-
 import batchlens as bl
+import pytest
 from batchlens.case import read_case
 from batchlens.engines.logs import explain_log
 from batchlens.engines.table import known_engines

@@ -2,11 +2,10 @@ import json
 import sys
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 import yaml
 from support import MOCK, TESTS
-
-import batchlens as bl
 
 THREADS = bl.DATA / "threads"
 CASE = yaml.safe_load((bl.DATA / "cases" / "trtllm-4037.yaml").read_text())

@@ -2,7 +2,6 @@ import json
 import random
 
 import pytest
-
 from batchlens.judging.signs import SOFT, signs
 from batchlens.records import Output
 

@@ -3,15 +3,14 @@ import json
 import random
 from dataclasses import replace
 
+import batchlens as bl
 import pytest
 import toy_model
-from benchmarks.judge import CAPTURES, score
-from support import TESTS
-
-import batchlens as bl
 from batchlens.judging.evidence import CONVICTION, wealth
 from batchlens.judging.verdict import judge
 from batchlens.records import Output
+from benchmarks.judge import CAPTURES, score
+from support import TESTS
 
 
 def toy_run(noise=0.0, symptom=None, rate=0.25, logprobs=True, bursts=7, seed=0, sampled=False):

@@ -6,11 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 from jupyter_client.manager import start_new_kernel
 from support import MOCK, eventually, journal, mock_case, survivors
-
-import batchlens as bl
 
 
 def test_a_stop_takes_children_that_ignore_sigterm_and_left_the_group(log):

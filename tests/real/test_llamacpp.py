@@ -1,8 +1,7 @@
-import pytest
-from support import ENGINES
-
 import batchlens as bl
+import pytest
 from batchlens.case import read_case
+from support import ENGINES
 
 pytestmark = pytest.mark.engine
 LLAMA = f"{ENGINES}/llama/bin/llama-server -m {ENGINES}/smol-q8_0.gguf"

@@ -1,11 +1,10 @@
 import json
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 from record import PRACTICE
 from support import cli
-
-import batchlens as bl
 
 pytestmark = pytest.mark.engine
 

@@ -5,10 +5,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 from support import eventually, journal, mock_case, survivors
-
-import batchlens as bl
 
 pytestmark = pytest.mark.system
 

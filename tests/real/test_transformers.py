@@ -1,10 +1,9 @@
 import json
 
+import batchlens as bl
 import pytest
 from record import TRANSFORMERS
 from support import cli
-
-import batchlens as bl
 
 pytestmark = pytest.mark.engine
 

@@ -2,11 +2,10 @@ import csv
 from html.parser import HTMLParser
 from pathlib import Path
 
-import pytest
-from support import mock_case
-
 import batchlens as bl
+import pytest
 from batchlens.views.report import GITHUB_LIMIT
+from support import mock_case
 
 HOSTILE = "=1+1 <script>alert(1)</script> ``` @someone $x$ \x1b[2J <|pad|> and more"
 

@@ -113,8 +113,10 @@ def prompt_from(record: Any, place: str) -> Prompt:
         return record if isinstance(record, Prompt) else Prompt(record)
     fields = {str(key).strip().lower(): value for key, value in record.items()} if isinstance(record, dict) else {}
     answer = str(fields["answer"]).strip() if fields.get("answer") not in (None, "") else None
-    if isinstance(fields.get("messages"), list):
-        return Prompt(json.dumps(fields["messages"], ensure_ascii=False), answer=answer, messages=fields["messages"])
+    if isinstance(fields.get("messages"), list) and {type(message) for message in fields["messages"]} == {dict}:
+        return Prompt(
+            json.dumps(fields["messages"], ensure_ascii=False, default=str), answer=answer, messages=fields["messages"]
+        )
     text = next((fields[column] for column in _COLUMNS if fields.get(column)), None)
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"{place}: no `prompt` text and no `messages`")

@@ -1,6 +1,5 @@
 """Saved outputs: the plain format, and the files of three benchmark tools."""
 
-import gzip
 import json
 import re
 from collections.abc import Iterator
@@ -19,7 +18,7 @@ _KINDS: dict[str, Any] = {
     **dict.fromkeys(["concurrency", "max_tokens"], int),
     **dict.fromkeys(["temperature", "started", "first_token", "ended"], _NUMBER),
     **{"burst": int | str, "error": object, "logprobs": list | dict, "tool_calls": list, "scores": list},
-    **{"usage": dict, "ignore_eos": bool},
+    **{"usage": dict, "ignore_eos": bool, "after_load": bool},
 }
 _BASETEN = re.compile(
     r"^Concurrency: (?P<level>\d+) *\n={10,} *$"
@@ -30,7 +29,7 @@ _RULE = re.compile(r"\n\s*\n-{50} *(?:\n\s*)?\Z|\n-{50} *(?:\n\s*)?\Z")
 
 
 def read_outputs(path: Path) -> list[Output]:
-    text = gzip.decompress(path.read_bytes()).decode() if path.suffix == ".gz" and path.is_file() else read_text(path)
+    text = read_text(path)
     if text[:1000].lstrip().startswith(("{", "[")) and not re.match(r"\s*\[[^\s{]", text[:1000]):
         outputs = [output for place, record in json_lines(text, path) for output in _from_json(record, place)]
     else:
@@ -68,6 +67,7 @@ def plain_output(record: dict[str, Any], place: str) -> Output:
             fields[key] = int(float(value))
     output = Output(**fields)
     output.error = error_message(json.dumps(output.error).encode()) if output.error else None
+    output.finish_reason = output.finish_reason and output.finish_reason.strip().lower()
     if "finish_reason" in record and not output.finish_reason and not output.error:
         output.finish_reason = ""
     try:

@@ -1,5 +1,6 @@
 """The prompts and request parameters, and the traffic shapes made from them."""
 
+import json
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -78,7 +79,7 @@ class Workload:
 def _after(opening: str, prompt: Prompt) -> Prompt:
     messages = prompt.messages
     if messages:
-        first = messages[0]["content"]
+        first = messages[0].get("content") or ""
         content = opening + first if isinstance(first, str) else [{"type": "text", "text": opening}, *first]
         messages = [messages[0] | {"content": content}, *messages[1:]]
     return replace(prompt, text=opening + prompt.text, messages=messages)
@@ -121,6 +122,10 @@ def workload_from(given: Any, top: int, directory: Path = Path(), check: Check |
     request, endpoint = dict(keys.get("request", {})), keys.get("endpoint", "chat")
     if endpoint not in ("chat", "completions"):
         raise InputError(f"endpoint must be chat or completions, not {endpoint!r}")
+    try:
+        json.dumps([request, [prompt.messages for prompt in prompts]], allow_nan=False)
+    except (TypeError, ValueError) as problem:
+        raise InputError(f"the request fields must be JSON ({problem}); put quotes around dates") from None
     if request.get("n", 1) != 1:
         raise InputError("request.n must be 1: each output is compared with one solo run")
     asked = request.pop("max_completion_tokens", None) or request.pop("max_tokens", Workload.max_tokens)

@@ -90,6 +90,9 @@
 - match: No module named '?([\w.]+)
   cause: The Python module \1 is not installed where the server runs.
   remedy: Install it, or give the full path of the program in the engine's own environment.
+- match: 'error: cannot run '
+  cause: The command is wrong, or its program is not installed.
+  remedy: Check the PATH, or give the program's full path.
 - match: No space left on device
   cause: A disk or /dev/shm is full.
   remedy: Free space, or raise the container's --shm-size.

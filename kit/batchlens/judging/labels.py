@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..records import Label, Output
-from .evidence import upper_bound
 from .margins import Flip, SoloTokens, margin_limit
 from .reference import SoloGroup, beside_solo, first_difference
 from .signs import CLEAR, SOFT, STRONG, Sign, signs
 
 ABOVE_LIMIT = 1e-3
 MAX_DRIFT = 2.0  # nats; a wider margin is never called harmless, however noisy the server
+_OPENING = 40  # characters within which an answer is unlikely to have ended
 _SOLO_SLACK = 8  # tokens that a confirming solo run goes past the one in question
 
 
@@ -19,7 +19,6 @@ _SOLO_SLACK = 8  # tokens that a confirming solo run goes past the one in questi
 class _Pair:
     output: Output
     solo: Output | None = None  # None where the texts are not expected to match
-    borrowed: bool = False
     at: int | None = None  # None where they agree as far as both go
     flip: Flip | None = None
 
@@ -40,7 +39,11 @@ class Labeller:
         references = [*self.own.values(), *self.borrowed.values()][:200]
         overruled = sum(self.tokens(solo).overruled for solo in references)
         self.sampled = overruled > 0.05 * sum(len(self.tokens(solo).tops) for solo in references)
-        group = [s for s in solos if self.own.get(s.prompt, s) is s or self.sampled or s.temperature]
+        group = [
+            solo
+            for solo in solos
+            if self.sampled or solo.temperature or self.own.get(solo.prompt, solo) is solo and not solo.after_load
+        ]
         self.group = SoloGroup([*self.borrowed.values()] or group, [*outputs, *borrowed])
         self.finishes_reported = any(output.finish_reason for output in (*outputs, *borrowed))
         self.pairs = [self._pair(output) for output in outputs]
@@ -57,19 +60,21 @@ class Labeller:
 
     def _pair(self, output: Output) -> _Pair:
         solo = self.own.get(output.prompt) or self.borrowed.get(output.prompt)
+        if output.after_load and (self.borrowed or solo is output):
+            solo = self.borrowed.get(output.prompt)
         if solo is None or output.error:
             return _Pair(output)
-        body, solo_body, borrowed = output.body, solo.body, output.prompt not in self.own
+        body, solo_body = output.body, solo.body
         at = first_difference(body, solo_body)
         if (
             body == solo_body
             or (_cut_before(output, solo) and at >= len(body.rstrip("\ufffd")))
             or (_cut_before(solo, output) and at >= len(solo_body.rstrip("\ufffd")))
         ):
-            return _Pair(output, solo, borrowed)
+            return _Pair(output, solo)
         if self.sampled or output.temperature:
-            return _Pair(output, borrowed=borrowed)
-        return _Pair(output, solo, borrowed, at, self.tokens(solo).flip(body, at) if solo.logprobs else None)
+            return _Pair(output)
+        return _Pair(output, solo, at, self.tokens(solo).flip(body, at) if solo.logprobs else None)
 
     def _held(self, solo: Output, pair: _Pair) -> int:
         agreed = pair.output.body[: pair.at]
@@ -81,47 +86,48 @@ class Labeller:
         # A healthy output shows a sign only after drifting, so on a steady server a slight sign says more.
         unflagged = [pair.at is not None or not pair.solo for pair, shown in loaded if not shown]
         drifting = max(0.01, (sum(unflagged) + 1) / (len(unflagged) + 1))
-        background = upper_bound(self.group.with_signs, len(self.group.solos), 0.995)
         shown = Counter(sign.symptom for _, found_here in loaded for sign in found_here)
         usual = {
             s for s, n in self.group.shown.items() if shown[s] / (len(loaded) or 1) <= n / len(self.group.solos) + 0.03
         }
         labels = []
         for pair, here in zip(self.pairs, found, strict=True):
-            weighed = [self._weighed(sign, pair, drifting if pair.solo else 1, background) for sign in here]
+            weighed = [self._weighed(sign, pair, drifting if pair.solo else 1) for sign in here]
             label = self._label(pair, sorted(weighed, key=lambda item: item[0]), usual)
             labels.append(self._placed(label, pair))
         return labels
 
     def _signs(self, pair: _Pair) -> list[Sign]:
         output, solo = pair.output, pair.solo
-        if output.error or id(output) in self.group.signs:
+        if output.error or id(output) in self.group.signs or solo is output:
             return []
         found = signs(output)
-        if reference := self.borrowed.get(output.prompt) or solo:
-            # A sign that the solo run shows too is not load-dependent. The borrowed run has the last word,
-            # because a damaged server can stay damaged for its own solo runs.
-            also = self.group.signs.get(id(reference)) if reference is not output else None
-            excused = {sign.symptom for sign in also or []} if solo else set()
-            excused |= {"wrong answer"} if _cut_before(output, reference) else set()
-            found = [sign for sign in found if sign.symptom not in excused]
+        # A sign that a solo run shows too is not load-dependent. But a damaged server or cache can repeat the
+        # damage alone, so a solo run that came after a burst does not excuse a clear sign.
+        for reference in filter(None, (solo, self.borrowed.get(output.prompt)) if solo else ()):
+            also = {s.symptom for s in self.group.signs_of(reference) if s.strength > CLEAR or not reference.after_load}
+            also |= {"wrong answer"} if _cut_before(output, reference) else set()
+            found = [sign for sign in found if sign.symptom not in also]
         if solo and pair.at is not None:
             found += [*beside_solo(output, solo, pair.at), *self.group.foreign(output, solo, pair.at)]
             if pair.flip and self.limit and pair.flip.exact and pair.flip.margin <= self.limit:
                 # After a near tie the text is free to differ, and to end elsewhere.
-                found = [s for s in found if s.strength == CLEAR or s.strength == STRONG and s.at > pair.at + 20]
+                found = [s for s in found if s.strength == CLEAR or s.strength < SOFT and s.at > pair.at + 20]
+        elif solo and len(output.body) <= len(solo.body):
+            found = [sign for sign in found if sign.strength == CLEAR or sign.symptom == "failed check"]
         elif solo:
             found = [sign for sign in found if sign.strength < SOFT or sign.symptom == "loop"]
         elif not output.solo:
             found += [*self.group.unpaired(output), *self.group.foreign(output, None, 0)]
         return [sign for sign in found if self.finishes_reported or sign.symptom != "no finish reason"]
 
-    def _weighed(self, sign: Sign, pair: _Pair, drifting: float, background: float) -> tuple[float, Sign]:
+    def _weighed(self, sign: Sign, pair: _Pair, drifting: float) -> tuple[float, Sign]:
+        background = self.group.rate_bound(sign.symptom)
         if sign.symptom in self.group.shown:
             sign = replace(sign, strength=SOFT)
         elif pair.output.ignore_eos and sign.symptom != "special tokens":
             # Past a hidden end token, or after a random prompt, a healthy model loops too.
-            doubtful = bool(self.group.solos) or sign.symptom in ("loop", "flood")
+            doubtful = sign.at > _OPENING if self.group.solos else sign.symptom in ("loop", "flood")
             return background, replace(sign, strength=SOFT if doubtful else sign.strength)
         return max(CLEAR, drifting * min(sign.strength, background)), sign
 
@@ -131,7 +137,7 @@ class Labeller:
             return Label("corrupt", output.error or "", output.failure, len(output.body), chance=CLEAR)
         if output.error:
             return Label("error", output.error)
-        if id(output) in self.group.signs:
+        if id(output) in self.group.signs or pair.solo is output:
             return Label("same", "a solo run: the reference")
         evidence = "solo run" if pair.solo else "solo runs as a group" if self.group.solos else "signs"
         label = None
@@ -141,7 +147,7 @@ class Labeller:
                 label = Label("drift", f"{sign.reason}, as often happens in the solo runs", evidence=evidence)
             else:
                 label = Label("corrupt", sign.reason, sign.symptom, sign.at, evidence=evidence, chance=chance)
-                label.kind = "corrupt" if sign.strength < SOFT else "cannot tell"
+                label.kind = "corrupt" if sign.strength <= STRONG else "cannot tell"
         if (damage := self._by_margin(pair)) and not (label and label.symptom):
             label = damage
         elif damage and label:
@@ -175,8 +181,11 @@ class Labeller:
         # Where all the listed tokens tie, noise can reach an unlisted one; damage would not strike only there.
         if flip and flip.margin <= (MAX_DRIFT if flip.exact else min(MAX_DRIFT, self.limit or 0) / 2):
             return Label("drift", f"it leaves the solo run at a near tie ({flip.margin:.2f} nats)", evidence="margin")
-        if not flip and output.answer and output.answer.lower() in output.body.lower():
-            return Label("drift", "it differs, shows no sign of damage and has the right answer", evidence="answers")
+        # An answer that came before the difference says nothing of what follows it.
+        if not flip and output.answer and output.answer.lower() in output.body[pair.at :].lower():
+            return Label(
+                "drift", "it differs, shows no sign of damage and reaches the right answer", evidence="answers"
+            )
         missing = "the margin there is too uncertain" if flip else "there are no logprobs to judge that by"
         return Label("cannot tell", f"it differs fluently from the solo run, and {missing}", evidence=evidence)
 
@@ -185,12 +194,16 @@ class Labeller:
         output = pair.output
         label.at = pair.at if label.at is None else label.at
         if label.at is not None:
-            tokens = (output.usage or {}).get("completion_tokens") or len(output.body) // 4
+            tokens = output.tokens or len(output.body) // 4
             label.onset = round(label.at / max(1, len(output.body)) * tokens)
             if pair.flip and label.at == pair.at:
                 label.onset = pair.flip.index
-        if not label.symptom or output.failure or output.prompt is None or label.chance == CLEAR and output.solo:
+        if not label.symptom or output.failure or output.prompt is None:
             return label
+        if output.solo:
+            return label if pair.solo and not self.borrowed else replace(label, kind="cannot tell")
+        if label.symptom in ("special tokens", "flood") and label.chance == CLEAR:
+            return label  # no later solo run could excuse it
         own = self.own.get(output.prompt)
         if own is None and (self.borrowed or output.shape != "plain"):
             whole = label.evidence != "margin" or label.onset is None

@@ -16,6 +16,7 @@ _SCALES = np.geomspace(0.002, MAX_SCALE, 40)
 _DAMAGE_RATES = np.concatenate([[0], np.geomspace(1e-5, 0.5, 18)])
 _EDGES = np.concatenate([[0], np.geomspace(0.002, 30, 90), [np.inf]])
 _GAPS = np.concatenate([[0.001], np.sqrt(_EDGES[1:-2] * _EDGES[2:-1]), [30]])
+_FLOOR = -99
 _LIKELIHOOD_DROP = 2.7  # a one-sided 99% bound
 
 
@@ -54,7 +55,11 @@ class SoloTokens:
                 start, token = position, b""
             if start < 0:
                 continue
-            top = sorted(entry.get("top_logprobs") or [], key=lambda rival: -rival["logprob"])
+            # A server that reports logprobs after sampling puts every rival at its floor.
+            top = sorted(
+                (r for r in entry.get("top_logprobs") or [] if r["logprob"] > _FLOOR),
+                key=lambda rival: -rival["logprob"],
+            )
             greedy = bool(top) and entry["logprob"] >= top[0]["logprob"] - 1e-6
             self.overruled += bool(top) and not greedy
             whole = greedy and len(top) > 1 and any(_bytes(rival) == _bytes(entry) for rival in top[:3])

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from ..records import Output
+from .evidence import upper_bound
 from .signs import CLEAR, SOFT, STRONG, Sign, in_code, scripts_in, signs
 
 CUT_MID_SENTENCE = 1e-4
@@ -33,9 +34,8 @@ def beside_solo(output: Output, solo: Output, at: int) -> Iterator[Sign]:
             yield Sign("early stop", "it stops in mid-sentence where the solo run goes on", at, CUT_MID_SENTENCE)
         else:
             yield Sign("early stop", "it stops where the solo run goes on", at, SOFT)
-    elif output.finish_reason == "stop" and len(body) < len(solo.body) and not _SENTENCE_END.search(body[-12:]):
-        if solo.finish_reason == "length" or _SENTENCE_END.search(solo.body[-12:]):
-            yield Sign("early stop", "it stops in mid-sentence, sooner than the solo run", len(body), SOFT)
+    elif output.finish_reason == "stop" and len(body) < len(solo.body) / 2 and not _SENTENCE_END.search(body[-12:]):
+        yield Sign("early stop", "it stops in mid-sentence, far sooner than the solo run", len(body), SOFT)
     elif solo.finish_reason == "stop" and output.finish_reason == "length":
         if not solo_rest.strip() or len(body) > 3 * len(solo.body):
             yield Sign("never stops", "it goes on where the solo run stops", len(solo.body), SOFT)
@@ -58,7 +58,10 @@ class SoloGroup:
         self.all_stop = len(solos) >= _MIN_GROUP and all(solo.finish_reason == "stop" for solo in solos)
         self.signs = {id(solo): signs(solo) for solo in solos}
         self.shown = Counter(sign.symptom for found in self.signs.values() for sign in found)
-        self.with_signs = sum(map(bool, self.signs.values()))
+        self.rate_bound = cache(lambda symptom: upper_bound(self.shown[symptom], len(solos), 0.995))
+
+    def signs_of(self, solo: Output) -> list[Sign]:
+        return self.signs[id(solo)] if id(solo) in self.signs else signs(solo)
 
     def unpaired(self, output: Output) -> Iterator[Sign]:
         size = len(output.body)

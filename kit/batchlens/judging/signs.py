@@ -11,7 +11,7 @@ import regex
 from ..records import PART_BREAK, Output
 
 # A sign's strength is a ceiling on how often a healthy server shows it where the solo runs do not.
-CLEAR, STRONG, SOFT = 1e-6, 5e-3, 1.0
+CLEAR, STRONG, UNFINISHED, SOFT = 1e-6, 5e-3, 0.02, 1.0
 
 SPECIAL_TOKEN = re.compile(
     r"<[|｜][^<>|｜\n]{1,40}[|｜]>|</?s>|<(?:pad|unk|bos|eos|start_of_turn|end_of_turn|unused\d+)>|\[(?:PAD|UNK|/?INST)\]"
@@ -163,6 +163,10 @@ def _structure(output: Output) -> Iterator[Sign]:
         yield Sign("no finish reason", "the stream ended without a finish reason", len(output.body), CLEAR)
     if output.finish_reason not in ("stop", "tool_calls"):
         return
+    last_line = output.text[output.text.rfind("\n") + 1 :].rstrip()
+    if last_line[:1].isalpha() and last_line.count(" ") >= 5 and (last_line[-1].isalpha() or last_line[-1] == ","):
+        if not output.tool_calls and not in_code(output.text, len(output.text)):
+            yield Sign("unfinished sentence", "it stops in mid-sentence", len(output.body), UNFINISHED)
     documents = [("tool call", call.get("arguments") or "{}") for call in output.tool_calls or []]
     if re.match(r'\s*(\[\s*)?\{\s*"', output.text):
         documents.append(("JSON", output.text))

@@ -1,5 +1,6 @@
 """From labels to one of three verdicts."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +9,16 @@ from statistics import fmean
 from ..records import Label, Output, Verdict
 from .evidence import CONVICTION, outputs_to_rule_out, upper_bound, wealth
 from .labels import Labeller
-from .signs import CLEAR, SOFT
+from .signs import CLEAR, STRONG
 
 SAVED_OUTPUTS = 30
 SAVED_RATE = 0.1
 _LEVEL_CONVICTION = 20.0
+_MANY_ECHOES = 4
 _NEVER_HEALTHY = ("flood", "soup", "mixed scripts")
+_DAMAGE_IF_USUAL = (*_NEVER_HEALTHY, "special tokens", "loop", "failed check", "early stop")
+# Some models answer in such tokens, and a server may be set to show them.
+_FORMAT_TOKEN = re.compile(r"channel|message|\|start\||\|end\||tool|call|think|box|python|constrain")
 Labelled = list[tuple[Output, Label]]
 
 
@@ -79,12 +84,12 @@ def _broken_alone(labeller: Labeller, labelled: Labelled, under_load: bool) -> L
     if failed or labeller.borrowed:
         return failed
     solos = [(o, label) for o, label in labelled if id(o) in labeller.group.signs and not o.ignore_eos]
-    for symptoms, share in ((_NEVER_HEALTHY, 0.1), ((*_NEVER_HEALTHY, "loop", "failed check", "early stop"), 0.5)):
-        shown = [
-            (output, label, sign)
-            for output, label in solos
-            for sign in [s for s in labeller.group.signs[id(output)] if s.symptom in symptoms and s.strength < SOFT][:1]
-        ]
+    for symptoms, share in ((_NEVER_HEALTHY, 0.1), (_DAMAGE_IF_USUAL, 0.5)):
+        shown = []
+        for output, label in solos:
+            damning = [s for s in labeller.group.signs_of(output) if s.symptom in symptoms and s.strength <= STRONG]
+            damning = [s for s in damning if not (s.symptom == "special tokens" and _FORMAT_TOKEN.search(s.reason))]
+            shown += [(output, label, sign) for sign in damning[:1]]
         if len(shown) >= max(2, share * len(solos)):
             for _, label, sign in shown:
                 label.kind, label.reason, label.symptom, label.at = "corrupt", sign.reason, sign.symptom, sign.at
@@ -97,9 +102,12 @@ def _promote(loaded: Labelled, labeller: Labeller) -> None:
     shown = Counter(label.symptom for _, label in loaded)
     solo_count = len(labeller.group.solos)
     for _, label in loaded:
-        if label.kind == "cannot tell" and label.symptom and label.needs_solo is None and solo_count:
-            if shown[label.symptom] / len(loaded) > 2 * labeller.group.shown[label.symptom] / solo_count:
-                label.kind = "corrupt"
+        if label.kind != "cannot tell" or not label.symptom or not solo_count:
+            continue
+        commoner = shown[label.symptom] / len(loaded) > 2 * labeller.group.shown[label.symptom] / solo_count
+        # One confirmed suspect spares the other strong ones a solo run each.
+        if commoner and (label.needs_solo is None or label.chance <= STRONG):
+            label.kind = "corrupt"
 
 
 def _corrupt(damaged: Labelled, total: int, where: str, threshold: int | None) -> Verdict:
@@ -114,22 +122,42 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
     errors = [label.reason for _, label in labelled if label.kind == "error"]
     suspects = {(o.prompt or i, label.symptom): label for i, (o, label) in enumerate(loaded) if label.symptom}
     unclear = [label for _, label in loaded if label.kind == "cannot tell" and not label.symptom]
-    # Lighter loads and other shapes say little about the heaviest one, so they do not tighten a live bound.
-    top = max((output.concurrency or 0 for output, _ in loaded), default=0)
-    counted = [
-        (o, label) for o, label in loaded if not rule_out or (o.concurrency, o.shape) == (top, loaded[0][0].shape)
-    ]
+    # One load says little about another, so a live bound is for the one that was tried most.
+    sizes = Counter((output.concurrency or 0, output.shape) for output, _ in loaded)
+    main = max(sizes, key=lambda load: (sizes[load], load), default=None)
+    counted = [(o, label) for o, label in loaded if not rule_out or (o.concurrency or 0, o.shape) == main]
     # A fault that was seen without deciding such outputs can be seen to be gone without deciding them.
     passing = ("same", "drift", "cannot tell") if known_fault else ("same", "drift")
     decided = sum(label.kind in passing and not label.symptom for _, label in counted)
     allowed, needed = (rule_out, outputs_to_rule_out(rule_out)) if rule_out else (SAVED_RATE, SAVED_OUTPUTS)
     flagged = sum(label.symptom is not None for _, label in loaded)
-    bound = upper_bound(len(suspects), decided + len(suspects))
+    # What could not be cleared may be damage, and counts against the bound.
+    doubtful = len(suspects) + (
+        0 if known_fault else sum(lab.kind == "cannot tell" and not lab.symptom for _, lab in counted)
+    )
+    bound = upper_bound(doubtful, decided + doubtful)
+    # Weak models get long prompts wrong, and wander in circles, without any fault.
+    echoes = [
+        lab
+        for o, lab in labelled
+        if o.after_load and lab.symptom and not (lab.symptom in ("wrong answer", "loop") and lab.chance > STRONG)
+    ]
     verdict = result.verdict
     if errors:
         commonest = Counter(errors).most_common(1)[0][0]
         verdict.reason = f"{len(errors)} of {len(labelled)} requests got errors ({commonest}). Mend that and run again."
-    elif suspects and (bound > allowed or result.evidence > 1 or any(s.chance == CLEAR for s in suspects.values())):
+    elif len(echoes) >= _MANY_ECHOES and not known_fault:
+        verdict.reason = (
+            f"{len(echoes)} new prompts went wrong under load and then alone too ({echoes[0].reason}), "
+            "unlike those run alone first. The cache may be keeping damage. Run again with prefix caching off."
+        )
+    elif suspects and (
+        bound > allowed
+        and rule_out
+        or len(suspects) > allowed * decided / 3
+        or result.evidence > 1
+        or any(s.chance == CLEAR for s in suspects.values())
+    ):
         example = next(iter(suspects.values())).reason
         more = "more bursts" if any(output.solo for output, _ in labelled) else "the same load at concurrency 1 too"
         verdict.reason = (
@@ -139,16 +167,20 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
     elif len(unclear) > allowed * len(loaded) and not known_fault:
         verdict.reason = (
             f"No damage is visible, but {len(unclear)} of {len(loaded)} outputs cannot be decided: "
-            f"{unclear[0].reason}. Run again with logprobs in the solo runs, or with a check of your own."
+            f"{unclear[0].reason}. Run again with logprobs in the solo runs, or with prompts whose answers come last."
         )
-    elif decided < needed:
-        verdict.reason = f"No damage so far, but only {decided} outputs under load are decided. Run at least {needed}."
+    elif decided < needed or rule_out and bound > allowed:
+        more = f"at least {needed}" if decided < needed else "more"
+        verdict.reason = f"No damage so far, but only {decided} outputs under load are decided. Run {more}."
         result.wants_more = True
     else:
         for _, label in loaded:
             label.kind = "cannot tell" if label.symptom else label.kind
         verdict.kind, verdict.reason = "healthy", _healthy(counted, decided, bound)
         verdict.reason += f" {len(unclear)} outputs differ fluently and could not be decided." if unclear else ""
+        solos = [o for o, _ in labelled if o.solo and o.answer and not o.after_load]
+        if sum((solo.answer or "").lower() not in solo.body.lower() for solo in solos) > len(solos) / 2:
+            verdict.reason += " Most solo runs lack their checkable answer, though: read a few."
 
 
 def _healthy(loaded: Labelled, decided: int, bound: float) -> str:

@@ -11,41 +11,64 @@ from .rates import Rate
 
 BY_HAND = "by hand"
 _BY_HAND_ERROR = 0.02
-_TOO_SHORT_MISS = 0.6
+_PARTLY_TRIED = 0.6
 
 
 @dataclass(frozen=True)
 class Fault:
-    load: Load
-    rate: Rate
+    loads: list[Load]  # every trial runs these; the first shows the fault best
+    other_loads: list[Load]  # a fix must pass these too
+    rates: dict[Load, Rate]
     onsets: list[int]
     symptoms: list[str]
     fluent: bool
     warm_up: int
 
-    def miss(self, bursts: Sequence[Burst]) -> float:
-        """The probability that these bursts are clean although the fault is there."""
-        alike = [burst for burst in bursts if _alike(burst.load, self.load)]
-        if not alike or sum(burst.size for burst in alike) < 1.5 * self.warm_up:
+    @property
+    def load(self) -> Load:
+        return self.loads[0]
+
+    def at(self, concurrency: int) -> "Fault":
+        load = replace(self.load, concurrency=concurrency)
+        return replace(self, loads=[load], rates={_whole(load): self.rates[_whole(self.load)]} | self.rates)
+
+    def miss_at(self, load: Load, bursts: Sequence[Burst]) -> float:
+        """The probability that the bursts of a load are clean although the fault is there."""
+        alike = [burst for burst in bursts if _whole(burst.load) == _whole(load)]
+        if not alike or sum(burst.size for burst in bursts) < 1.5 * self.warm_up:
             return 1.0
         long_enough = [burst for burst in alike if not 0 < burst.load.max_tokens <= max(self.onsets, default=0)]
-        return self.rate.miss([burst.exposed for burst in long_enough]) if long_enough else _TOO_SHORT_MISS
+        return self.rates[_whole(load)].miss([b.exposed for b in long_enough]) if long_enough else _PARTLY_TRIED
+
+    def miss(self, bursts: Sequence[Burst]) -> float:
+        first, *others = (self.miss_at(load, bursts) for load in self.loads)
+        return max([first, *(min(miss, _PARTLY_TRIED) for miss in others)])
 
 
-def _alike(one: Load, other: Load) -> bool:
-    return replace(one, max_tokens=0) == replace(other, max_tokens=0)
+def _whole(load: Load) -> Load:
+    return replace(load, max_tokens=0)
 
 
 def measured(trials: Sequence[Trial]) -> Fault | None:
     sweep = next((trial for trial in reversed(trials) if trial.purpose == "sweep" and trial.load), None)
     if sweep is None or sweep.load is None:
         return None
-    corrupt = [trial for trial in trials if trial.outcome == "corrupt"]
+    corrupt = [trial for trial in trials if trial.outcome == "corrupt" and trial.purpose != "shrink"]
     onsets = [onset for trial in corrupt for onset in trial.onsets]
     # A late onset in any trial means that short requests can hide a cause.
-    load = sweep.load if sweep.load.max_tokens > max(onsets, default=0) else replace(sweep.load, max_tokens=0)
-    rate = Rate(burst for trial in corrupt for burst in trial.bursts if _alike(burst.load, load))
-    return Fault(load, rate, onsets, sweep.verdict.symptoms, any(trial.fluent for trial in corrupt), sweep.warm_up)
+    best = sweep.load if sweep.load.max_tokens > max(onsets, default=0) else _whole(sweep.load)
+    # So does a load at which a would-be fix failed after passing the best one.
+    found = [t.bursts[-1].load for t in corrupt if t is not sweep and t.full and t.bursts]
+    loads = [best, *dict.fromkeys(_whole(load) for load in found if _whole(load) != _whole(best))]
+    swept = [burst for burst in sweep.bursts if burst.load.shape == best.shape]
+    levels = {burst.load.concurrency for burst in swept if burst.damaged} | {sweep.top or best.concurrency}
+    others = [load for level in sorted(levels) if (load := Load(level, best.shape)) not in map(_whole, loads)]
+    rates = {}
+    for load in map(_whole, [*loads, *others]):
+        alike = [[burst for burst in trial.bursts if _whole(burst.load) == load] for trial in corrupt]
+        rates[load] = Rate(burst for bursts in alike if any(b.damaged for b in bursts) for burst in bursts)
+    fluent = any(trial.fluent for trial in corrupt)
+    return Fault(loads, others, rates, onsets, sweep.verdict.symptoms, fluent, sweep.warm_up)
 
 
 def observations(options: Sequence[Option], trials: Sequence[Trial], trust_by_hand: bool = False) -> list[Observation]:

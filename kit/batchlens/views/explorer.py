@@ -93,7 +93,7 @@ class Explorer(Panel):
     ) -> None:
         self.lab, self._launch = lab, launch
         self.switches = {
-            option.name: widgets.Checkbox(True, description=option.name, indent=False, layout={"width": "auto"})
+            option.name: widgets.Checkbox(True, description=option.label, indent=False, layout={"width": "auto"})
             for option in lab.board.options
         }
         self.concurrency = widgets.Dropdown(options=levels, value=level, description="Concurrency", style=_AUTO)

@@ -11,6 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from ..judging.evidence import upper_bound
 from ..records import Capture, Output, Trial
+from ..setup import Option
 from .text import printable
 
 BLUE, VERMILION, ORANGE, GREY, PURPLE = "#0072B2", "#D55E00", "#E69F00", "#8a8a8a", "#CC79A7"
@@ -59,7 +60,8 @@ def rates(levels: Sequence[Mapping[str, Any]]) -> Plot:
     return figure
 
 
-def options_by_trials(names: Sequence[str], trials: Sequence[Trial]) -> Plot:
+def options_by_trials(options: Sequence[Option], trials: Sequence[Trial]) -> Plot:
+    names = [option.name for option in options]
     figure, axes = _plot("Options that were on in each trial", "trial", height=1.4 + 0.25 * len(names))
     for outcome, (colour, marker) in _OUTCOMES.items():
         columns = [x for x, trial in enumerate(trials) if trial.outcome == outcome]
@@ -68,7 +70,7 @@ def options_by_trials(names: Sequence[str], trials: Sequence[Trial]) -> Plot:
             axes.scatter([x for x, _ in points], [y for _, y in points], 55, colour, marker=marker, label=outcome)
         for x in columns:
             axes.axvspan(x - 0.42, x + 0.42, color=colour, alpha=0.12, linewidth=0)
-    axes.set_yticks(range(len(names)), map(printable, names), parse_math=False, fontsize=9)
+    axes.set_yticks(range(len(names)), [printable(option.label) for option in options], parse_math=False, fontsize=9)
     axes.set_xticks(range(len(trials)), [trial.id.lstrip("0") for trial in trials], fontsize=9)
     axes.set_ylim(len(names) - 0.4, -0.6)
     _legend(axes)

@@ -40,7 +40,12 @@ def _pictures(sweep: Run | None, fix: Run | None) -> dict[str, str]:
 
 
 def write_reports(
-    folder: Path, conclusion: Conclusion, workload: str, run_of: Callable[[Trial], Run], script: str, private: bool
+    folder: Path,
+    conclusion: Conclusion,
+    about: dict[str, str],
+    run_of: Callable[[Trial], Run],
+    script: str,
+    private: bool,
 ) -> Path:
     findings = conclusion.findings
     sweep, fix = (run_of(trial) if trial else None for trial in (findings.sweep, findings.fix))
@@ -51,7 +56,8 @@ def write_reports(
         "conclusion": conclusion,
         "findings": findings,
         "reason": _LEFT_OUT if quotes else findings.verdict.reason,
-        "workload": ", ".join(workload.split(", ")[:2]) if private else workload,
+        "workload": ", ".join(about["workload"].split(", ")[:2]) if private else about["workload"],
+        "note": about["note"],
         "rows": rows,
         "levels": sweep.levels if sweep else [],
         "examples": _examples(sweep) if sweep and not private else [],

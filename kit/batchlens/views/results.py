@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..findings import Findings
 from ..judging.reference import first_difference
 from ..records import Capture, Finding, Label, Output, Trial
+from ..setup import Option, described
 from .text import card, printable, spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -172,7 +173,7 @@ class Run:
             for started, ended in spans:
                 busy, until = busy + max(0, ended - max(started, until)), max(until, ended)
             if busy:
-                tokens = sum((output.usage or {}).get("completion_tokens") or 0 for output in timed)
+                tokens = sum(output.tokens or 0 for output in timed)
                 latency = median(ended - started for started, ended in spans)
                 rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
         return list(rows.values())
@@ -193,9 +194,13 @@ class Run:
 class Trials:
     """Options by trials: the display that every toggling call shares."""
 
-    names: list[str]
+    options: Sequence[Option]
     trials: Sequence[Trial]
     replay: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return [option.name for option in self.options]
 
     @property
     def outcomes(self) -> list[str]:
@@ -210,6 +215,7 @@ class Trials:
                 "outcome": trial.outcome,
                 "damaged": sum(burst.damaged for burst in trial.bursts),
                 "outputs": sum(burst.size for burst in trial.bursts),
+                "setup": described(self.options, trial.off),
                 "off": trial.off,
                 "reason": trial.verdict.reason,
             }
@@ -222,18 +228,18 @@ class Trials:
 
     def by(self, *purposes: str) -> "Trials":
         """Those run by some calls: sweep, toggle, isolate, shrink or by hand."""
-        return Trials(self.names, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
+        return Trials(self.options, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
 
     def plot(self) -> "Plot":
-        plot: Plot = _plots().options_by_trials(self.names, self.trials)
+        plot: Plot = _plots().options_by_trials(self.options, self.trials)
         return plot
 
     def __repr__(self) -> str:
-        shown = [{key: row[key] for key in list(row)[:5]} | {"off": " ".join(row["off"])} for row in self.rows]
+        shown = [{key: row[key] for key in list(row)[:6]} for row in self.rows]
         return printable(_aligned(shown))
 
     def _repr_html_(self) -> str:
-        return card(("trials", self.names, self.rows), ("replay", self.replay))
+        return card(("trials", self.options, self.rows), ("replay", self.replay))
 
 
 @dataclass(repr=False)
@@ -250,7 +256,7 @@ class Conclusion:
         self.next: list[str] | None = summary["next"]
         self.cleared: list[str] = summary["cleared"]
         self.complete: bool = summary["search"] == "complete"
-        self.trials = Trials([option.name for option in self.findings.options], self.findings.trials)
+        self.trials = Trials(self.findings.options, self.findings.trials)
 
     @property
     def frame(self) -> "DataFrame":
@@ -266,7 +272,7 @@ class Conclusion:
         return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
-        trials = ("trials", self.trials.names, self.trials.rows)
+        trials = ("trials", self.trials.options, self.trials.rows)
         return card(("answer", self, self.summary["reason"]), trials, ("replay", self.replay))
 
 

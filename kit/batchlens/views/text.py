@@ -21,14 +21,15 @@ def folded(text: str, limit: int = 700, keep_end: bool = False) -> str:
     """With floods folded, and cut to a length."""
 
     def fold(match: re.Match[str]) -> str:
-        return match[0] if len(match[0]) < 60 else f"{match[1] * 3}[{len(match[0]) // len(match[1]) - 3} more times]"
+        short = len(match[0]) < 60 and "\n" not in match[1]
+        return match[0] if short else f"{match[1] * 2}[{len(match[0]) // len(match[1]) - 2} more times]"
 
     text = _FLOOD.sub(fold, text[-20000:] if keep_end else text[:20000])
     return printable(text if len(text) <= limit else f"…{text[-limit:]}" if keep_end else f"{text[:limit]}…")
 
 
 def visible(text: str) -> str:
-    text = re.sub(r" {2,}| $| (?=\n)", lambda match: "·" * len(match[0]), text)
+    text = re.sub(r" {2,}| (?=\n)", lambda match: "·" * len(match[0]), text)
     return text.replace("\n", "↵\n").replace("\t", "→\t")
 
 
