@@ -24,6 +24,7 @@ def parse(arguments):
     add("--window", type=int, nargs=2, default=(4, 10**6), help="the batch sizes that fail")
     add("--trigger", choices=["unseen", "long", "prefix", "uptime"])
     add("--sticky", action="store_true")
+    add("--cache", choices=["salted", "shared"], help="a prefix cache that keeps damage")
     add("--noise", type=float, default=0)
     add("--no-logprobs", action="store_true")
     add("--pace", type=float, default=0, help="seconds a token")
@@ -44,6 +45,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, options, handler):
         super().__init__(("127.0.0.1", options.port), handler)
         self.options, self.active, self.seen, self.served, self.spoilt = options, {}, set(), 0, False
+        self.poisoned = set()
         self.lock, self.turn = threading.Lock(), threading.Lock()
 
     def note(self, **entry):
@@ -82,8 +84,12 @@ class Handler(BaseHTTPRequestHandler):
             server.seen.add(prompt)
             server.served += 1
         server.note(batch=len(batch), arrived=arrived, fields=sorted(body))
+        cached = prompt, body.get("cache_salt") if options.cache == "salted" else None
+        struck = self.strikes(prompt, batch, unseen) or cached in server.poisoned
+        if struck and options.cache:
+            server.poisoned.add(cached)
         try:
-            self.answer(body, prompt, len(batch), self.strikes(prompt, batch, unseen))
+            self.answer(body, prompt, len(batch), struck)
         except ConnectionError:
             pass
         finally:

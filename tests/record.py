@@ -28,15 +28,17 @@ def llama(weights, cache="f16"):
     return f"{ENGINES}/llama/bin/llama-server -m {ENGINES}/smol-{weights}.gguf -np 16 -fa on -ctk {cache} -ctv {cache}"
 
 
-# Captures named tune-* use the built-in prompts. Those named held-* use other prompts, and tuned nothing.
+# The judge was tuned on the captures named tune-*. Those named held-* tuned nothing.
 CAPTURES = {
     "tune-healthy-llamacpp-q8-kv4": llama("q8_0", "q4_0"),
+    "tune-healthy-llamacpp-q4-kv4": llama("q4_0", "q4_0"),
     "tune-corrupt-practice-chunked": f"{PRACTICE} --chunked-prefill",
     "held-healthy-llamacpp-f16": llama("f16"),
     "held-healthy-llamacpp-q8": llama("q8_0"),
     "held-healthy-llamacpp-q8-kv8": llama("q8_0", "q8_0"),
     "held-healthy-llamacpp-q8-kv4": llama("q8_0", "q4_0"),
-    "held-healthy-llamacpp-q4-kv4": llama("q4_0", "q4_0"),
+    "held-healthy-llamacpp-q4-kv4-more": llama("q4_0", "q4_0"),
+    "held-healthy-llamacpp-q8-kv4-more": llama("q8_0", "q4_0"),
     "held-healthy-transformers": f"{TRANSFORMERS} 256",
     "held-corrupt-transformers": f"{TRANSFORMERS} 24",
     "held-healthy-practice-kv8": f"{PRACTICE} --kv-cache-dtype int8",
@@ -48,7 +50,8 @@ CAPTURES = {
 
 
 def record_capture(name):
-    keys = {"prompts": ROOT / "data" / "varied-prompts.txt"} if name.startswith("held") else {}
+    file = ROOT / "data" / ("more-prompts.txt" if name.endswith("more") else "varied-prompts.txt")
+    keys = {"prompts": file} if name.startswith("held") or "q4-kv4" in name else {}
     if name.startswith("held") and "chunked" in name:
         keys = {"seed": 7}  # the varied prompts fit in one chunk
     workload = workload_from(keys, 16)

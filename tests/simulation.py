@@ -28,6 +28,8 @@ class World:
     latest_onset: int = TOKENS - 1
     noise: float = 0.0
     shifting: tuple = ()
+    shift: float = 0.03
+    earliest_onset: int = 0
     logprobs: bool = True
     struck: float = 1.0  # the share of bursts in which the fault acts at all
     needs: dict = field(default_factory=dict)
@@ -68,21 +70,25 @@ class SimulatedClient:
         return self
 
     def solo(self, prompt, max_tokens):
-        rows = toy_model.generate((self.world.seed, prompt.text), max_tokens, numerics=self.numerics)
+        rows = toy_model.generate(
+            (self.world.seed, prompt.text), max_tokens, numerics=self.numerics, shift=self.world.shift
+        )
         output = self._output(prompt, 1, max_tokens, [row[0][0] for row in rows], "length")
         output.logprobs = toy_model.logprob_entries(rows) if self.world.logprobs else None
         self.world.decoding += max_tokens / TOKENS
         return output
 
-    def burst(self, prompts, concurrency, max_tokens):
+    def burst(self, prompts, concurrency, max_tokens, apart):
         world, outputs = self.world, []
         rate = self.rate if self.draw.random() < world.struck else 0
         for prompt in prompts:
-            rows = toy_model.generate((world.seed, prompt.text), max_tokens, world.noise, self.numerics, draw=self.draw)
+            rows = toy_model.generate(
+                (world.seed, prompt.text), max_tokens, world.noise, self.numerics, world.shift, self.draw
+            )
             answer = [row[0][0] for row in rows], "length"
             if self.draw.random() < rate:
                 answer = toy_model.damaged(
-                    answer[0], world.symptom, self.draw.randint(0, world.latest_onset), self.draw
+                    answer[0], world.symptom, self.draw.randint(world.earliest_onset, world.latest_onset), self.draw
                 )
             outputs.append(self._output(prompt, concurrency, max_tokens, *answer))
         world.decoding += math.ceil(len(prompts) / concurrency) * max_tokens / TOKENS

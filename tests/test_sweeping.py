@@ -34,6 +34,12 @@ def test_a_server_that_stays_damaged_keeps_its_threshold():
     assert run.threshold == 4 and "even alone" in run.reason
 
 
+@pytest.mark.parametrize("cache", ["salted", "shared"])
+def test_damage_left_in_a_prefix_cache_does_not_lower_the_threshold(cache):
+    run = swept(f"--causes always --cache {cache} --rate 0.2 --window 5 8 --symptom 'wrong tokens'", (2, 8))
+    assert run.threshold == 8
+
+
 @pytest.mark.parametrize(
     ("trigger", "shape"), [("unseen", "fresh"), ("long", "mixed"), ("prefix", "prefix"), ("uptime", "soak")]
 )

@@ -5,5 +5,5 @@ failing: >
   --kv-cache-dtype int8 --shortest-first --fuse-qkv --fuse-mlp
 working: "{python} -m batchlens.practice --port {port}"
 concurrency: [1, 2, 4, 8]
-workload: {prompts: 8, max_tokens: 24}
+workload: {prompts: 8, input_tokens: 42, max_tokens: 24}
 note: This is the practice server. Its faults are planted.

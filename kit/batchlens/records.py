@@ -31,7 +31,7 @@ class Output:
     marker: str | None = None  # a word that only this request's prompt holds
     answer: str | None = None  # what a right answer contains
     failed_check: str | None = None
-    after_load: bool = False  # a solo run on a server that a burst may have damaged
+    after_load: bool = False  # its damage may be left over from an earlier burst
     shape: str = "plain"
     started: float | None = None
     first_token: float | None = None

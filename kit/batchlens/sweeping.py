@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from .capture.prompts import Prompt
 from .capture.workload import Workload
-from .records import Capture, Load
+from .records import Capture, Load, Output
 from .search.fault import Fault
 from .search.rates import Rate
 from .trial import Session, solo_pass
@@ -68,6 +69,7 @@ def _locate(session: Session, levels: Sequence[int], shape: str, calibrate: bool
     if not session.client.dead and (len(levels) > 1 or len(session.bursts) > 1) and _stays_damaged(session):
         warm_up = sent_before
     elif not session.client.dead:
+        session.spoiled_at = load.concurrency
         if shape == "prefix":
             session.solo(session.workload.burst(load, 0))
         for level in levels:  # every level, since a larger batch can pass where a smaller one fails
@@ -89,12 +91,7 @@ def _stays_damaged(session: Session) -> bool:
     if damaged is None:
         return False
     # Two in a row, since a prompt's own cached blocks may be all that is damaged.
-    for prompt in [session.prompt_of(damaged), session.workload.prompts[-1]]:
-        session.solo([prompt])
-        session.judge()
-        if session.label(session.outputs[-1]).kind != "corrupt":
-            return False
-    return True
+    return all(_damaged_alone(session, prompt) for prompt in (session.prompt_of(damaged), session.workload.prompts[-1]))
 
 
 def _best_load(session: Session, shape: str) -> Load:
@@ -118,7 +115,24 @@ def _look_below(session: Session, levels: Sequence[int], shape: str) -> None:
         rate = Rate(session.bursts_at(Load(threshold, shape)))
         if rate.miss([burst.exposed for burst in bursts]) <= _BELOW_THRESHOLD_MISS and len(bursts) > 1:
             return
-        session.burst(below[0])
+        outputs = session.burst(below[0])
+        if _damaged_alone_too(session, outputs):
+            for output in outputs:
+                output.after_load = True
+            session.judge()
+            return
+
+
+def _damaged_alone_too(session: Session, outputs: Sequence[Output]) -> bool:
+    """Then the damage is left over from an earlier burst, and says nothing of this one's concurrency."""
+    damaged = [output for output in outputs if session.label(output).kind == "corrupt"]
+    return bool(damaged) and _damaged_alone(session, session.prompt_of(damaged[-1]))
+
+
+def _damaged_alone(session: Session, prompt: Prompt) -> bool:
+    session.solo([prompt])
+    session.judge()
+    return session.label(session.outputs[-1]).kind == "corrupt"
 
 
 def _calibrated(session: Session, load: Load) -> Load:

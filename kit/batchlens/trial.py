@@ -39,6 +39,7 @@ class Session:
         self.bursts: list[Burst] = []
         self.fault: Fault | None = None
         self.optional_shapes: set[str] = set()  # the kit's own idea, so a refusal is no verdict on the server
+        self.spoiled_at: int | None = None  # the concurrency whose damage a prefix cache may hold
         self.judgement = Judgement([], Verdict("inconclusive", "Nothing was sent."))
         self._labels: dict[int, Label] = {}
         self._prompts: dict[int, Prompt] = {}
@@ -76,10 +77,13 @@ class Session:
     def burst(self, load: Load) -> list[Output]:
         number = len(self.bursts)
         prompts = self.workload.burst(load, number + self.seed)
-        if number % 2 == 0:  # so that both a cold and a warm cache are tried
+        apart = self.spoiled_at not in (None, load.concurrency)
+        if number % 2 == 0 or apart and not self.bursts_at(load):  # both a cold and a warm cache are tried
             self.client.reset_cache()
         began = time.monotonic()
-        outputs, batched = self.client.burst(prompts, load.concurrency, load.max_tokens or self.workload.max_tokens)
+        outputs, batched = self.client.burst(
+            prompts, load.concurrency, load.max_tokens or self.workload.max_tokens, apart
+        )
         for output, prompt in zip(outputs, prompts, strict=False):
             output.burst, output.shape, self._prompts[id(output)] = number, load.shape, prompt
         self.outputs += outputs
@@ -97,20 +101,23 @@ class Session:
 
     def look_closer(self, outputs: list[Output]) -> None:
         """Spend solo runs on suspects, the likeliest first, until one convicts or none is left."""
+        # An earlier output turns suspect once the noise is known better.
+        own = [output for output in self.outputs if isinstance(output.burst, int)]
         while not self.client.dead and not (self.borrowed and self.over):
             wanted = [
                 (label.chance, min(label.needs_solo or 10**9, self.workload.max_tokens), index)
-                for index, label in enumerate(map(self.label, outputs))
+                for index, label in enumerate(map(self.label, own))
                 if label.needs_solo is not None
             ]
-            wanted = [w for w in wanted if (self.prompt_of(outputs[w[2]]).text, w[1]) not in self._settled]
+            wanted = [w for w in wanted if (self.prompt_of(own[w[2]]).text, w[1]) not in self._settled]
             confirmed = sum(lab.kind == "corrupt" and lab.needs_solo is None for lab in map(self.label, outputs))
+            wanted = [w for w in wanted if not self.corrupt or own[w[2]].burst == len(self.bursts) - 1]
             if not wanted or self.corrupt and confirmed >= 2:
                 break
             _, tokens, index = min(wanted)
-            self._settled.add((self.prompt_of(outputs[index]).text, tokens))
+            self._settled.add((self.prompt_of(own[index]).text, tokens))
             self.client.reset_cache()
-            self.solo([self.prompt_of(outputs[index])], tokens)
+            self.solo([self.prompt_of(own[index])], tokens)
             self.judge()
         # Where noise is wide, damage can hide behind a first difference that looks harmless.
         if not self.corrupt and not self.borrowed and (self.judgement.verdict.margin_limit or 0) > 0.5:
@@ -126,7 +133,7 @@ class Session:
             for output in self.outputs
             if output.failure or not (output.shape in self.optional_shapes and _TOO_MUCH.search(output.error or ""))
         ]
-        self.judgement = judge(judged, self.borrowed, self.rule_out)
+        self.judgement = judge(judged, self.borrowed, self.rule_out, self.fault.margin_limit if self.fault else None)
         self._labels = {id(output): label for output, label in zip(judged, self.judgement.labels, strict=True)}
         fluent, onsets = (self.fault.fluent, self.fault.onsets) if self.fault else (self.fluent(), self.onsets())
         for burst in self.bursts:
@@ -212,7 +219,9 @@ def chase(session: Session, fault: Fault, miss: float, full: bool) -> Capture:
         _until_unlikely(session, fault, load, miss, MAX_BURSTS)
     for load in fault.other_loads if full else ():
         _until_unlikely(session, fault, load, _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS)
-    capture = session.capture(fault.miss(session.bursts) < 0.5 and session.judgement.evidence <= 1, full)
+    # A flag that keeps coming back is too little to convict, and too much to acquit.
+    suspected = session.judgement.evidence > 1 or sum(bool(burst.damaged) for burst in session.bursts) > 2
+    capture = session.capture(fault.miss(session.bursts) < 0.5 and not suspected, full)
     trial = capture.trial
     trial.rechecked = session.earlier is not None
     if trial.outcome != "corrupt" and (doubted := session.doubted()):

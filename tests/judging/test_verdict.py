@@ -7,6 +7,7 @@ import batchlens as bl
 import pytest
 import toy_model
 from batchlens.judging.evidence import CONVICTION, wealth
+from batchlens.judging.margins import SoloTokens
 from batchlens.judging.verdict import judge
 from batchlens.records import Output
 from benchmarks.judge import CAPTURES, score
@@ -42,6 +43,21 @@ def test_each_symptom_is_found_among_drift(symptom, logprobs):
         assert verdict.kind == "inconclusive" and "logprobs" in verdict.reason
     else:
         assert (verdict.kind, verdict.threshold) == ("corrupt", 16) and symptom in verdict.symptoms
+
+
+def test_a_rival_shown_as_an_empty_token_may_be_the_start_of_any_character():
+    rivals = [{"token": token, "logprob": -gap} for token, gap in [("的", 0), ("", 0.5), ("x", 6)]]
+    solo = SoloTokens(Output("的", logprobs=[rivals[0] | {"top_logprobs": rivals}]))
+    assert (solo.flip("您", 0).margin, solo.flip("y", 0).margin) == (0.5, 6)
+
+
+def test_one_flag_that_recurs_at_every_level_neither_convicts_nor_passes():
+    outputs = toy_run(logprobs=False, bursts=12)
+    for output in outputs[16::16]:
+        output.text = output.text[:40] + " round" * 20
+    for output in outputs[16:]:
+        output.concurrency = [4, 8, 16][min(output.burst, 2)]
+    assert judge(outputs, rule_out=0.03).verdict.kind == "inconclusive"
 
 
 def test_sampled_runs_are_compared_as_groups():

@@ -45,6 +45,12 @@ def test_bursts_that_fail_whole_or_not_at_all():
         assert_exact(world(["bg"], struck=0.35, rates=[0.9], seed=seed))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_late_fluent_fault_is_not_hidden_by_options_that_shift_the_numerics(seed):
+    late = {"symptom": "wrong tokens", "earliest_onset": 35, "rates": [0.1]}
+    assert_exact(world(["b"], shifting=("--c", "--f"), shift=0.5, seed=seed, **late))
+
+
 @pytest.mark.parametrize("causes", [["c"], ["d"], ["cf"], ["h"]])
 def test_options_that_need_each_other_without_saying_so(causes):
     assert_exact(world(causes, needs={"--c": "--d"}))

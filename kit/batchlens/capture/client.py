@@ -67,11 +67,19 @@ class Client:
                 break
         return output
 
-    def burst(self, prompts: Sequence[Prompt], concurrency: int, max_tokens: int) -> tuple[list[Output], int]:
-        """The outputs, and the largest batch that the server really ran: 0 if nothing shows it."""
+    def burst(
+        self, prompts: Sequence[Prompt], concurrency: int, max_tokens: int, apart: bool = False
+    ) -> tuple[list[Output], int]:
+        """The outputs, and the largest batch that the server really ran: 0 if nothing shows it.
+
+        A burst that is kept `apart` shares no cached prefix with other concurrencies, where the server allows.
+        """
+        salt = self._solo_fields[0].get("cache_salt") if apart else None
         logged = len(self._logged_batches())
         with self._gauge() as readings:
-            outputs = self._send(prompts, concurrency, max_tokens, {})
+            outputs = self._send(
+                prompts, concurrency, max_tokens, {"cache_salt": f"{salt}{concurrency}"} if salt else {}
+            )
         return outputs, max(self._logged_batches()[logged:], default=0) or max([decoded_together(outputs), *readings])
 
     def score(self, prompt: Prompt, output: Output, at: int) -> None:

@@ -111,11 +111,8 @@ def _lean(entry: dict[str, Any]) -> dict[str, Any]:
     logprob = entry["logprob"]  # null stands for minus infinity, which JSON lacks
     lean = {"token": str(entry["token"]), "logprob": -9999.0 if logprob is None else round(max(-9999.0, logprob), 4)}
     # Bytes matter only where a token is part of a character.
-    return (
-        lean
-        if str(entry["token"]).isascii() or not entry.get("bytes")
-        else lean | {"bytes": list(bytes(entry["bytes"]))}
-    )
+    raw = list(bytes(entry.get("bytes") or b""))
+    return lean | {"bytes": raw} if max(raw, default=0) > 127 else lean
 
 
 def error_message(body: bytes) -> str:

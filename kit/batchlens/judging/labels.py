@@ -26,7 +26,7 @@ class _Pair:
 class Labeller:
     """Labels outputs against their own solo runs, or screens them against `borrowed` ones of another setup."""
 
-    def __init__(self, outputs: Sequence[Output], borrowed: Sequence[Output] = ()) -> None:
+    def __init__(self, outputs: Sequence[Output], borrowed: Sequence[Output] = (), limit: float | None = None) -> None:
         self.outputs = outputs
         solos = [output for output in outputs if output.solo and not output.error]
         self.borrowed = {solo.prompt: solo for solo in reversed(borrowed) if not solo.error}
@@ -50,7 +50,7 @@ class Labeller:
         # The same flip recurs from burst to burst, and counts once.
         distinct = {(id(p.solo), p.at): (p.solo, p) for p in self.pairs if p.solo and p.solo is not p.output}
         self.limit = margin_limit(
-            (self.tokens(s), self._held(s, p), p.flip) for s, p in distinct.values() if s.logprobs
+            ((self.tokens(s), self._held(s, p), p.flip) for s, p in distinct.values() if s.logprobs), limit
         )
 
     def tokens(self, solo: Output) -> SoloTokens:
@@ -163,7 +163,9 @@ class Labeller:
             reason = (
                 f"it leaves the solo run at a margin of {pair.flip.margin:.2f} nats; noise ends at {self.limit:.2f}"
             )
-            chance = CLEAR if pair.flip.margin > clear else ABOVE_LIMIT
+            # Noise falls off exponentially with the margin.
+            way = (pair.flip.margin - self.limit) / (clear - self.limit)
+            chance = max(CLEAR, ABOVE_LIMIT * (CLEAR / ABOVE_LIMIT) ** min(way, 2))
             return Label("corrupt", reason, "wrong tokens", pair.at, evidence="margin", chance=chance)
         # Cutting text into tokens afresh can cost one or two bad scores by itself.
         if (unlikely := sum(score > max(self.limit, MAX_DRIFT) for score in pair.output.scores or [])) >= 3:
@@ -198,6 +200,8 @@ class Labeller:
             label.onset = round(label.at / max(1, len(output.body)) * tokens)
             if pair.flip and label.at == pair.at:
                 label.onset = pair.flip.index
+        elif pair.solo and _cut_before(pair.solo, output):
+            label.onset = pair.solo.max_tokens  # nothing past this was compared
         if not label.symptom or output.failure or output.prompt is None:
             return label
         if output.solo:

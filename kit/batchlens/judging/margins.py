@@ -94,17 +94,18 @@ class SoloTokens:
 def _continues(token: bytes, rest: bytes, first: bool) -> bool:
     if not rest[:8].strip() and len(rest) < 8 or rest.startswith(PART_BREAK.encode()):
         return _invisible(token)
-    if "\ufffd".encode() in token:
-        return not rest[: len(token)].isascii()
+    if not token or "\ufffd".encode() in token:  # two ways to show part of a character
+        return not rest[: len(token) or 1].isascii()
     token = token.lstrip() if first and not rest[:1].isspace() else token
     return bool(token) and rest.startswith(token)
 
 
-def margin_limit(agreements: Iterable[tuple[SoloTokens, int, Flip | None]]) -> float | None:
+def margin_limit(agreements: Iterable[tuple[SoloTokens, int, Flip | None]], known: float | None = None) -> float | None:
     """The margin above which a flip is not this server's noise, from (solo, tokens that held, flip) triples.
 
     Fits P(flip at gap m) = e + logistic(-m / s) over every token, the near ties that held included. The term e
-    absorbs real damage. The limit is ten times the upper bound of s.
+    absorbs real damage. The limit is ten times the upper bound of s. A few short outputs bound s poorly, so a limit
+    that is `known` from a like setup stands until these outputs show more noise than it allows.
     """
     held, flipped = np.zeros(len(_GAPS)), np.zeros(len(_GAPS))
     for tokens, count, flip in agreements:
@@ -117,7 +118,8 @@ def margin_limit(agreements: Iterable[tuple[SoloTokens, int, Flip | None]]) -> f
     noise = 1 / (1 + np.exp(np.minimum(_GAPS / _SCALES[:, None], 50)))
     chance = _DAMAGE_RATES[:, None, None] + (1 - _DAMAGE_RATES[:, None, None]) * noise
     profile = (np.log(chance) @ flipped + np.log1p(-chance) @ held).max(0)
-    return max(10 * float(_SCALES[profile >= profile.max() - _LIKELIHOOD_DROP].max()), MIN_LIMIT)
+    limits = 10 * _SCALES[profile >= profile.max() - _LIKELIHOOD_DROP]
+    return max(min(float(limits.max()), max(known or np.inf, 2 * float(limits.min()))), MIN_LIMIT)
 
 
 def _bin(gaps: Any) -> Any:

@@ -30,19 +30,26 @@ class Judgement:
     wants_more: bool = False  # more of the same bursts could settle it
 
 
-def judge(outputs: Sequence[Output], borrowed: Sequence[Output] = (), rule_out: float | None = None) -> Judgement:
+def judge(
+    outputs: Sequence[Output],
+    borrowed: Sequence[Output] = (),
+    rule_out: float | None = None,
+    limit: float | None = None,
+) -> Judgement:
     """Judge a run. `rule_out` is the rate of damage that "healthy" must exclude; saved files leave it out.
 
-    With `borrowed` solo runs of the failing setup, the question is whether a known fault is gone.
+    With the failing setup's `borrowed` solo runs and margin `limit`, the question is whether a known fault is gone.
     """
-    labeller = Labeller(outputs, borrowed)
+    labeller = Labeller(outputs, borrowed, limit)
     labels = labeller.labels()
     labelled = list(zip(outputs, labels, strict=True))
     loaded = [(output, label) for output, label in labelled if not output.solo]
-    by_level = _scores(loaded, labeller.sampled)
+    by_level: dict[int | None, Labelled] = defaultdict(list)
+    for output, label in loaded:
+        by_level[output.concurrency].append((output, label))
     # Half of the stake is on all bursts together and half is split among the levels, since one level may fail alone.
-    pooled = wealth(burst for bursts in by_level.values() for burst in bursts)
-    paths = {level: wealth(bursts) for level, bursts in by_level.items()}
+    pooled = wealth(_scores(loaded, labeller.sampled))
+    paths = {level: wealth(_scores(alike, labeller.sampled)) for level, alike in by_level.items()}
     levels = {level: float(path.max()) for level, path in paths.items()}
     evidence = (pooled[-1] + fmean([path[-1] for path in paths.values()] or [0])) / 2
     peak = max([pooled.max(), *(strength / len(levels) for strength in levels.values())])
@@ -61,21 +68,23 @@ def judge(outputs: Sequence[Output], borrowed: Sequence[Output] = (), rule_out: 
     return result
 
 
-def _scores(loaded: Labelled, sampled: bool) -> dict[int | None, list[list[float]]]:
-    bursts: dict[int | None, dict[object, list[float]]] = defaultdict(lambda: defaultdict(list))
+def _scores(loaded: Labelled, sampled: bool) -> list[list[float]]:
+    bursts: dict[object, list[float]] = defaultdict(list)
     seen = set()
     for index, (output, label) in enumerate(loaded):
+        if output.after_load:
+            continue
         flagged = label.symptom is not None and label.needs_solo is None
         if flagged and output.prompt is not None and not (sampled or output.temperature):
             # A prompt falls into the same trap again, which is no new evidence.
-            repeat = (output.concurrency, output.prompt, label.symptom, label.chance == CLEAR and label.at)
+            repeat = (output.prompt, label.symptom, label.chance == CLEAR and label.at)
             if repeat in seen:
                 continue
             seen.add(repeat)
         if label.kind != "error":
             burst = ("alone", index) if output.burst is None else output.burst
-            bursts[output.concurrency][burst].append(1 / label.chance if flagged else 0)
-    return {level: list(scores.values()) for level, scores in bursts.items()}
+            bursts[output.concurrency, burst].append(1 / label.chance if flagged else 0)
+    return list(bursts.values())
 
 
 def _broken_alone(labeller: Labeller, labelled: Labelled, under_load: bool) -> Labelled:
@@ -132,9 +141,8 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
     allowed, needed = (rule_out, outputs_to_rule_out(rule_out)) if rule_out else (SAVED_RATE, SAVED_OUTPUTS)
     flagged = sum(label.symptom is not None for _, label in loaded)
     # What could not be cleared may be damage, and counts against the bound.
-    doubtful = len(suspects) + (
-        0 if known_fault else sum(lab.kind == "cannot tell" and not lab.symptom for _, lab in counted)
-    )
+    doubtful = max(len(suspects), sum(label.kind == "corrupt" for _, label in counted))
+    doubtful += 0 if known_fault else sum(label.kind == "cannot tell" and not label.symptom for _, label in counted)
     bound = upper_bound(doubtful, decided + doubtful)
     # Weak models get long prompts wrong, and wander in circles, without any fault.
     echoes = [

@@ -23,6 +23,7 @@ class Fault:
     symptoms: list[str]
     fluent: bool
     warm_up: int
+    margin_limit: float | None
 
     @property
     def load(self) -> Load:
@@ -68,7 +69,9 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         alike = [[burst for burst in trial.bursts if _whole(burst.load) == load] for trial in corrupt]
         rates[load] = Rate(burst for bursts in alike if any(b.damaged for b in bursts) for burst in bursts)
     fluent = any(trial.fluent for trial in corrupt)
-    return Fault(loads, others, rates, onsets, sweep.verdict.symptoms, fluent, sweep.warm_up)
+    return Fault(
+        loads, others, rates, onsets, sweep.verdict.symptoms, fluent, sweep.warm_up, sweep.verdict.margin_limit
+    )
 
 
 def observations(options: Sequence[Option], trials: Sequence[Trial], trust_by_hand: bool = False) -> list[Observation]:
