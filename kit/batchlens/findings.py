@@ -81,7 +81,7 @@ class Findings:
             lines.append(
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
-            stuck = "No setup that launches can settle it; see the unresolved trials."
+            stuck = "No further launch can settle it; see the unresolved trials."
             lines.append(stuck if self.next is None else f"Next, try with these off: {', '.join(self.next) or 'none'}.")
         return lines
 

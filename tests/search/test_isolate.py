@@ -40,6 +40,20 @@ def test_one_wrong_trial_is_survived(launch, shows):
     assert_exact(world(["c"], lies={launch: shows}))
 
 
+@pytest.mark.parametrize("seed", [20, 95, 391])
+def test_a_rare_cause_beside_a_common_one_gets_no_partner(seed):
+    hidden = hidden_fault(seed)
+    assert max(hidden.rates) > 7 * min(hidden.rates)
+    assert_exact(hidden)
+
+
+def test_a_setup_that_ran_without_a_verdict_is_not_taken_to_need_its_partner():
+    hidden = hidden_fault(491)  # a healthy prompt falls into a loop, again and again
+    with investigating(hidden) as case:
+        assert all(sorted(cause) in hidden.answer() for cause in case.isolate().causes)
+        assert "unresolved" in case.trials.outcomes
+
+
 def test_bursts_that_fail_whole_or_not_at_all():
     for seed in range(4):
         assert_exact(world(["bg"], struck=0.35, rates=[0.9], seed=seed))

@@ -67,7 +67,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     rates = {}
     for load in map(_whole, [*loads, *others]):
         alike = [[burst for burst in trial.bursts if _whole(burst.load) == load] for trial in corrupt]
-        rates[load] = Rate(burst for bursts in alike if any(b.damaged for b in bursts) for burst in bursts)
+        rates[load] = Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)))
     fluent = any(trial.fluent for trial in corrupt)
     return Fault(
         loads, others, rates, onsets, sweep.verdict.symptoms, fluent, sweep.warm_up, sweep.verdict.margin_limit
@@ -89,5 +89,6 @@ def observations(options: Sequence[Option], trials: Sequence[Trial], trust_by_ha
         elif fault and trial.purpose != "shrink" and (trial.off or corrupt):
             miss = fault.miss(trial.bursts) if corrupt is False else 0
             healthy = trial.verdict.kind == "healthy" and trial.full and miss < 1
-            seen.append(Observation(on, corrupt, miss, full=trial.full and miss < 1, healthy=healthy))
+            ran = trial.verdict.kind != "corrupt" and any(burst.damaged for burst in trial.bursts)
+            seen.append(Observation(on, corrupt, miss, full=trial.full and miss < 1, healthy=healthy, ran=ran))
     return seen

@@ -27,6 +27,7 @@ class Observation:
     false_alarm: float = 0.002
     full: bool = False  # run at full length and in full number
     healthy: bool = False
+    ran: bool = False  # it ran as given, so being unresolved says nothing of what its options need
 
 
 def members(mask: int) -> list[int]:

@@ -46,6 +46,7 @@ class Planner:
             self.needs = [self.closed(needed) for needed in self.needs]
         self.resolved = {o.on for o in seen if o.corrupt is not None}
         self.unresolved = {o.on for o in seen} - self.resolved
+        self.refused = self.unresolved - {o.on for o in seen if o.ran}
         self.rules = self._rules()
         self.hypotheses, self.probability = posterior([option.weight for option in options], self.needs, seen)
 
@@ -63,7 +64,7 @@ class Planner:
         return on & ~sum(1 << index for index, needed in enumerate(self.needs) if needed & ~on)
 
     def _rules(self) -> list[dict[tuple[int, int], float]]:
-        """For each unresolved setup, its likely reasons: (a, b) says that a needs b, or with a = 0 that all do."""
+        """For each refused setup, its likely reasons: (a, b) says that a needs b, or with a = 0 that all do."""
         possible = [
             [
                 (a, b)
@@ -71,15 +72,15 @@ class Planner:
                 for b in members(self.all ^ on)
                 if not any(other & a == a and not other & b for other in self.resolved)
             ]
-            for on in self.unresolved
+            for on in self.refused
         ]
         counts = Counter(rule for rules in possible for rule in rules)
         odds = [{r: len(self.options) ** (2 * counts[r]) * (1 if r[0] else 3) for r in rules} for rules in possible]
         return [{rule: weight / sum(rules.values()) for rule, weight in rules.items()} for rules in odds]
 
     def _launchable(self, on: int, grow: bool) -> int | None:
-        """The nearest setup that is not known to be unresolved."""
-        while on in self.unresolved:
+        """The nearest setup that is not known to be refused."""
+        while on in self.refused:
             broken = [(p, a, b) for rules in self.rules for (a, b), p in rules.items() if on & a == a and not on & b]
             broken = [rule for rule in broken if grow or rule[1]]
             if not broken:
@@ -124,9 +125,7 @@ class Planner:
             all(map(self._fails_alone, causes)) and not self._owed(causes)[0] and (fix is not None or causes == (0,))
         )
         # Where setups will not launch, some rivals can never be told apart, and the simplest stands.
-        complete = shown and (
-            probability >= SURE or bool(self.unresolved) and probability > 0.75 and not self._steps(1)
-        )
+        complete = shown and (probability >= SURE or bool(self.refused) and probability > 0.75 and not self._steps(1))
         proven = [
             cause
             for cause in causes

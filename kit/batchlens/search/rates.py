@@ -8,21 +8,30 @@ from ..records import Burst
 
 # A burst is struck with some probability, and a struck burst damages each request at some rate.
 _STRUCK = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05])[:, None]
-_STRUCK_PRIOR = np.array([0.7, 0.05, 0.05, 0.05, 0.05, 0.05, 0.05])[:, None]
 _RATES = np.geomspace(0.005, 0.99, 40)
+_PRIOR = np.log(np.outer([0.7, 0.05, 0.05, 0.05, 0.05, 0.05, 0.05], np.full(len(_RATES), 1 / len(_RATES))))
+_TWO_RATES = 0.1
 # Under other options the same fault may be much rarer.
-_RARER, _RARER_PRIOR = 0.25, 0.04
+_RARER, _RARER_PRIOR = 0.25, 0.02
+
+
+def _log_likelihood(bursts: Iterable[Burst]) -> np.ndarray:
+    total = np.zeros(_PRIOR.shape)
+    for burst in bursts:
+        spared = (1 - _RATES) ** max(0, burst.exposed - burst.damaged)
+        hit = burst.damaged * np.log(_RATES) + np.log(_STRUCK * spared + 1e-300)
+        total += hit if burst.damaged else np.log(1 - _STRUCK + _STRUCK * spared + 1e-300)
+    return total
 
 
 class Rate:
-    def __init__(self, failing_bursts: Iterable[Burst]) -> None:
-        log_weight = np.log(_STRUCK_PRIOR) + np.zeros_like(_RATES)
-        for burst in failing_bursts:
-            spared = (1 - _RATES) ** max(0, burst.exposed - burst.damaged)
-            if burst.damaged:
-                log_weight += np.log(_STRUCK) + burst.damaged * np.log(_RATES) + np.log(spared + 1e-300)
-            else:
-                log_weight += np.log(1 - _STRUCK + _STRUCK * spared + 1e-300)
+    def __init__(self, *failing_trials: Sequence[Burst]) -> None:
+        """Where the trials fall into two groups, as two causes make them, this is the rate of the rarer."""
+        rarest_first = sorted(failing_trials, key=lambda t: sum(b.damaged for b in t) / sum(b.size for b in t))
+        pooled = np.cumsum([_log_likelihood(trial) for trial in rarest_first or [()]], axis=0)
+        others = np.logaddexp.reduce((_PRIOR + pooled[-1] - pooled).reshape(len(pooled), -1), axis=1)
+        others[:-1] += np.log(_TWO_RATES / len(pooled))
+        log_weight = np.logaddexp.reduce(_PRIOR + pooled + others[:, None, None])
         weight = np.exp(log_weight - log_weight.max())
         self.weight = weight / weight.sum()
 
