@@ -123,8 +123,8 @@ def measure(name, method, seeds, count=None, weights=None, workers=1):
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=200)
-    parser.add_argument("--bursts", type=int, default=7, help="the baselines' sample")
+    parser.add_argument("--cases", type=int, default=400)
+    parser.add_argument("--bursts", type=int, default=5, help="the baselines' sample")
     options = parser.parse_args(arguments)
     seeds = range(FIRST_SEED, FIRST_SEED + options.cases)
     print("| Method | Exact | Wrong | Inconclusive | Launches | With both ends | Rounds | Decoding | Time |")
