@@ -9,7 +9,7 @@ from typing import Any
 from .records import Trial, Verdict
 from .search.fault import BY_HAND, observations
 from .search.planner import Answer, Planner
-from .setup import Option
+from .setup import Option, described
 
 
 @dataclass
@@ -82,7 +82,7 @@ class Findings:
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
             stuck = "No further launch can settle it; see the unresolved trials."
-            lines.append(stuck if self.next is None else f"Next, try with these off: {', '.join(self.next) or 'none'}.")
+            lines.append(stuck if self.next is None else f"Next, try: {described(self.options, self.next)}.")
         return lines
 
     def summary(self) -> dict[str, Any]:

@@ -65,7 +65,9 @@ class Investigation:
 
     @property
     def options(self) -> Table:
-        return Table([{"option": o.name, "needs": ", ".join(o.needs) or None} for o in self.board.options])
+        options = self._gateway.masked_options()
+        rows = [{"option": o.name, "to switch it off": o.undoing(), "needs": ", ".join(o.needs)} for o in options]
+        return Table([{key: row[key] for key in row if any(other[key] for other in rows)} for row in rows])
 
     @property
     def trials(self) -> Trials:
@@ -123,6 +125,8 @@ class Investigation:
         """What isolate() will probably cost from here."""
         trials, sweep = self._gateway.trials, self._gateway.sweep_trial()
         launches = Planner(self.board.options, observations(self.board.options, trials)).launches_left()
+        if not launches:
+            return "The search is complete, and needs no more launches."
         cost = f"About {launches} more launches for {len(self.board.options)} options"
         if not (sweep and sweep.load):
             return f"{cost}, after the sweep's one."

@@ -63,7 +63,9 @@ class _Burst:
             if isinstance(problem, TimeoutError):
                 output.failure, output.error = "hang", f"unfinished after {self.patience * _TRICKLE:.0f} s"
             else:
-                output.error = output.error or f"the connection failed: {str(problem) or type(problem).__name__}"
+                # aiohttp appends its parser's own status 400, which reads as the server's.
+                detail = str(problem).partition(": <")[0] or type(problem).__name__
+                output.error = output.error or f"the connection failed: {detail}"
         except asyncio.CancelledError:
             if not output.finish_reason and not output.error:
                 output.failure, output.error = "hang", f"no token from the server for {self.patience:.0f} s"

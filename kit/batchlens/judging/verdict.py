@@ -185,7 +185,7 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
         for _, label in loaded:
             label.kind = "cannot tell" if label.symptom else label.kind
         verdict.kind, verdict.reason = "healthy", _healthy(counted, decided, bound)
-        verdict.reason += f" {len(unclear)} outputs differ fluently and could not be decided." if unclear else ""
+        verdict.reason += f" Fluent differences that could not be decided: {len(unclear)}." if unclear else ""
         solos = [o for o, _ in labelled if o.solo and o.answer and not o.after_load]
         if sum((solo.answer or "").lower() not in solo.body.lower() for solo in solos) > len(solos) / 2:
             verdict.reason += " Most solo runs lack their checkable answer, though: read a few."
@@ -196,7 +196,7 @@ def _healthy(loaded: Labelled, decided: int, bound: float) -> str:
     together = f", or {upper_bound(0, bursts):.0%} of bursts if they fail whole" if bursts else ""
     levels = ", ".join(map(str, sorted({output.concurrency for output, _ in loaded if output.concurrency})))
     length = max(output.max_tokens or 0 for output, _ in loaded)
-    load = (f" at concurrency {levels}" if levels else "") + (f", {length} tokens each" if length else "")
+    load = (f" of up to {length} tokens" if length else "") + (f" at concurrency {levels}" if levels else "")
     used = {label.evidence for _, label in loaded}
     blind = "" if used - {"signs", "solo runs as a group"} else " A fluent wrong answer would pass unseen."
     return (

@@ -46,7 +46,9 @@ class Browser(Panel):
 
     def show(self, run: Run | None) -> None:
         worst_first = ("corrupt", "error", "cannot tell", "drift", "same")
-        self.pairs = sorted(run.pairs if run else [], key=lambda p: (worst_first.index(p.label.kind), p.output.solo))
+        self.pairs = sorted(
+            run.pairs if run else [], key=lambda p: (worst_first.index(p.label.kind), p.label.chance, p.output.solo)
+        )
         self.layout.display = None if run else "none"
         self._filter()
 

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..findings import Findings
+from ..inputs import InputError
 from ..judging.reference import first_difference
 from ..records import Capture, Finding, Label, Output, Trial
 from ..setup import Option, described
@@ -139,8 +140,11 @@ class Run:
         ]
 
     def example(self, label: str = "corrupt", number: int = 0) -> Pair:
-        """The nth output with a label or a symptom, beside its solo run."""
-        return [pair for pair in self.pairs if label in (pair.label.kind, pair.label.symptom)][number]
+        """The nth clearest output with a label or a symptom, beside its solo run."""
+        matching = [pair for pair in self.pairs if label in (pair.label.kind, pair.label.symptom)]
+        if number >= len(matching):
+            raise InputError(f"there is no example {number} among the {len(matching)} outputs labelled {label!r}")
+        return sorted(matching, key=lambda pair: pair.label.chance)[number]
 
     @cached_property
     def _by_level(self) -> dict[tuple[int, str], list[Pair]]:
@@ -256,7 +260,7 @@ class Conclusion:
         self.next: list[str] | None = summary["next"]
         self.cleared: list[str] = summary["cleared"]
         self.complete: bool = summary["search"] == "complete"
-        self.trials = Trials(self.findings.options, self.findings.trials)
+        self.trials = Trials(self.findings.options, [t for t in self.findings.trials if t.purpose != "shrink"])
 
     @property
     def frame(self) -> "DataFrame":
