@@ -9,7 +9,7 @@ from typing import Any
 from .capture.workload import SHAPES, Check, Workload, levels_from, workload_from
 from .engines.checks import check_load, check_setup, with_dialect
 from .engines.options import Switchboard, switchboard
-from .engines.settings import edited, find
+from .engines.settings import config_flag, reading_config
 from .engines.table import Engine, engine_of, named_engine, release
 from .inputs import InputError, checked, parse_yaml, read_text, suggestion, within
 from .launchers.server import READY_SECONDS, Launcher, Local, Running, on_loopback
@@ -155,7 +155,7 @@ def read_setup(given: Any, engine: Engine | None, directory: Path) -> tuple[Setu
     for variable, value in keys.get("env", {}).items():
         env[str(variable)] = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
     setup, engine = Setup(command, env=env), engine or engine_of(command)
-    flag = next(filter(None, (find(setup, engine, name) for name in engine.config_flags)), None)
+    flag = config_flag(setup, engine)
     named = flag.value if flag and re.search(r"\.(ya?ml|json)$", str(flag.value)) else None
     config = keys.get("config", named)
     if config is None:
@@ -168,9 +168,4 @@ def read_setup(given: Any, engine: Engine | None, directory: Path) -> tuple[Setu
         config = parse_yaml(read_text(path) if path else config, str(path or "config")) or {}
     if not isinstance(config, dict):
         raise InputError("a config must be a mapping of keys to values")
-    if "{config}" not in str(setup):
-        if not engine.config_flags:
-            raise InputError(f"{engine.name} takes no config file; write {{config}} where your command does")
-        name = flag.name if flag else engine.config_flags[0]
-        setup = edited(setup, engine, [(flag.key if flag else ("flag", "config"), [name, "{config}"])])
-    return replace(setup, config=config), engine
+    return replace(reading_config(setup, engine), config=config), engine

@@ -56,7 +56,8 @@ def triage(
 
 
 def _is_config(path: Path, text: str) -> bool:
-    pasted = len(text) < 100_000 and re.match(r"\s*[a-z]+_\w+:\s", text)
+    # llama.cpp's log lines also start like keys, but go on for several words.
+    pasted = path.suffix != ".log" and re.match(r"\s*[a-z]+_\w+: *(?:[\w.-]*|[\[{].*) *(?:#.*)?\r?(?:\n|$)", text)
     return bool(pasted) or path.suffix.lower() in (".yaml", ".yml")
 
 

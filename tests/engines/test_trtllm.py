@@ -24,12 +24,12 @@ DIALECTS = {
 }
 
 
-def stand_in_case(version, config=None, **env):
+def stand_in_case(version, config=None, flags="--extra_llm_api_options options.yaml", **env):
     program = Path("trtllm-serve").absolute()
     program.write_text(f"#!{sys.executable}\nimport trtllm_stand_in\ntrtllm_stand_in.main()")
     program.chmod(0o755)
     Path("options.yaml").write_text("# mine\n" + yaml.safe_dump(config or DIALECTS[version][0]))
-    command = f"nice -n 1 {program.parent}/{CASE['failing']['command'].strip()} --extra_llm_api_options options.yaml"
+    command = f"nice -n 1 {program.parent}/{CASE['failing']['command'].strip()} {flags}"
     env |= {"STAND_IN_VERSION": version, "PYTHONPATH": f"{TESTS}:{TESTS / 'engines'}"}
     return bl.Investigation({"failing": {"command": command, "env": env}, "concurrency": [16], "rule_out": 0.1}, "run")
 
@@ -52,6 +52,24 @@ def test_an_investigation_finds_both_causes_and_never_asks_mtp_for_logprobs():
     conclusion = stand_in_case("0.19.0", REPORTED | {"enable_chunked_prefill": True}).isolate()
     overlap, _, padding = DIALECTS["0.19.0"][1]
     assert conclusion.causes == [["enable_chunked_prefill"], [overlap, padding]]
+
+
+def test_a_command_without_a_config_file_is_given_one_to_toggle_with():
+    table = stand_in_case("1.3.0rc3", flags="--enable_chunked_prefill").toggle_each()
+    assert "disable_overlap_scheduler" in table.names and "unresolved" not in table.outcomes
+    assert [trial.off for trial in table.trials if trial.outcome == "clean"] == [["--enable_chunked_prefill"]]
+
+
+def test_a_config_that_only_the_working_setup_has_reaches_the_server():
+    working = {"command": "trtllm-serve m", "config": {"disable_overlap_scheduler": True}}
+    case = bl.Investigation({"failing": "trtllm-serve m", "working": working})
+    assert case.setup("disable_overlap_scheduler").count("--extra_llm_api_options {config}") == 1
+
+
+@pytest.mark.parametrize("name", ["server.log", "pasted.txt"])
+def test_a_log_whose_lines_start_like_keys_is_no_config(name):
+    Path(name).write_text("ggml_cuda_init: found 1 CUDA devices:\nalloc_buffer: device 0: cudaMalloc failed: no memory")
+    assert [finding.cause for finding in bl.triage(name)] == ["The GPU ran out of memory."]
 
 
 def test_an_ignored_toggle_is_unresolved():

@@ -74,8 +74,11 @@ def main():
     for flag in ("tp_size", "ep_size", "max_num_tokens", "max_seq_len", "max_batch_size", "backend", "host", "port"):
         parser.add_argument(f"--{flag}")
     parser.add_argument("--extra_llm_api_options", *["--config"] * NEW, type=Path)
+    if NEW:
+        parser.add_argument("--enable_chunked_prefill", action="store_true")
     flags = parser.parse_args(sys.argv[2:] if sys.argv[1] == "serve" else sys.argv[1:])
-    on = effective(yaml.safe_load(flags.extra_llm_api_options.read_text()))
+    on = effective(yaml.safe_load(flags.extra_llm_api_options.read_text()) if flags.extra_llm_api_options else {})
+    on["enable_chunked_prefill"] |= NEW and flags.enable_chunked_prefill
     if NEW:
         print("LLM Args:\n" + " ".join(f"{key}={value}" for key, value in on.items()))
     options = mock_server.parse(["--port", flags.port, "--gather", "0.01"])

@@ -17,6 +17,7 @@ HEALTHY = [
     "The token `<|im_end|>` ends a turn, and <s>this</s> is struck out.",
     "A whole answer.<|im_end|>",
     "**Name:** **Ada**, **Born:** **1815**, **Field:** **maths**, **Known for:** **notes**\n### Next",
+    "แม่น้ำ ไหลผ่าน เมืองเก่า และแบ่ง เมืองออก เป็นสองส่วน",
     "A cut character at the end 你\ufffd",
 ]
 DAMAGED = [
@@ -31,6 +32,8 @@ DAMAGED = [
     ("**\n\n ** ** and\n\n ** ** **\n\n###\n\n1######", "soup"),
     ('{"name": "Tom", "age": }', "broken JSON"),
     ("", "early stop"),
+    ("蜜蜂住在蜂巢里。它们每天飞到", "unfinished sentence"),
+    ("It is <|fim_prefix|> so.", "special tokens"),
 ]
 
 

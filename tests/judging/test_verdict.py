@@ -101,6 +101,40 @@ def test_failing_to_stop():
     assert judge(outputs).verdict.symptoms == ["never stops"]
 
 
+def answers(text, concurrency, count=40):
+    return [Output(text.format(n), f"question {n}", concurrency, finish_reason="stop") for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "style",
+    [
+        "SELECT name FROM users WHERE id = {} and status is not null",
+        "The answer is <|begin_of_box|>{}<|end_of_box|>.",
+        "<|object_ref_start|>dog {}<|object_ref_end|>",
+        "The tokenizer fills row {} with [PAD], which the mask hides.",
+    ],
+)
+def test_what_may_be_a_models_style_takes_solo_runs_to_decide(style):
+    assert judge(answers(style, 16)).verdict.kind == "inconclusive"
+    assert judge(answers(style, 1) + answers(style, 16)).verdict.kind == "healthy"
+    assert judge(answers("Row {} is fine.", 1) + answers(style, 16)).verdict.kind == "corrupt"
+
+
+@pytest.mark.parametrize("count", [40, 2000])
+def test_stopping_a_sentence_sooner_is_not_enough_however_many_solo_runs_there_are(count):
+    shorter = answers("Row {} is fine.", 16, count)
+    for output in shorter[count // 20 :]:
+        output.text += " Ask me more."
+    random.Random(0).shuffle(shorter)
+    assert judge(answers("Row {} is fine. Ask me more.", 1, count) + shorter).verdict.kind != "corrupt"
+
+
+def test_two_short_answers_that_changed_places():
+    solos, loaded = (answers("Invoice {0} comes to {0}00 euros.", concurrency) for concurrency in (1, 16))
+    loaded[3].text, loaded[9].text = loaded[9].text, loaded[3].text
+    assert judge(solos + loaded).verdict.symptoms == ["another request's text"]
+
+
 def test_another_prompts_marker():
     outputs = [replace(o, marker=f"Zorvalo{'abcdefghijklmnop'[i % 16]}") for i, o in enumerate(toy_run(0.03))]
     outputs[20].text += " Zorvaloa"

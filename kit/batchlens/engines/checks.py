@@ -68,11 +68,10 @@ def check_load(setup: Setup, engine: Engine, concurrency: int, input_tokens: int
     limits = [(name, concurrency, f"concurrency {concurrency}", "the rest will queue") for name in engine.caps]
     total = input_tokens + max_tokens
     limits += [(name, total, f"{total} tokens a request", "requests will be refused or cut") for name in engine.context]
-    for suspect in engine.current_suspects:
-        if suspect.feature == "chunking" and engine.token_budget:
-            state = "would fail with" if is_on(suspect, setup, engine) else "will fail, with"
-            outcome = f"requests {state} chunked prefill off"
-            limits.append((engine.token_budget, input_tokens, f"{input_tokens} prompt tokens", outcome))
+    chunking = [is_on(suspect, setup, engine) for suspect in engine.current_suspects if suspect.feature == "chunking"]
+    if chunking and engine.token_budget:
+        outcome = f"requests {'would fail with' if any(chunking) else 'will fail, with'} chunked prefill off"
+        limits.append((engine.token_budget, input_tokens, f"{input_tokens} prompt tokens", outcome))
     for name, asked, load, outcome in limits:
         limit = str(value_of(setup, engine, name))
         if limit.isdigit() and 0 < int(limit) < asked:

@@ -35,6 +35,10 @@
   warning: true
   cause: The KV cache filled up and requests were preempted. It is not fatal, but has come with worse answers.
   remedy: Raise gpu_memory_utilization or tensor_parallel_size.
+- match: KV cache pool is full\. Retract requests
+  warning: true
+  cause: The KV cache filled up and requests were retracted, to be run again.
+  remedy: Raise --mem-fraction-static, or lower --max-running-requests.
 - match: Not enough memory\. Please try to increase --mem-fraction-static
   cause: The static memory fraction leaves no room for a KV pool.
   remedy: Raise --mem-fraction-static. If that runs out of memory, no value fits and the model needs more GPUs.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..inputs import InputError
 from ..setup import OMIT, Edit, Key, Setup
 from .table import Engine, program_index
 
@@ -156,7 +157,23 @@ def edited(setup: Setup, engine: Engine, edits: Iterable[Edit], positional: Coll
             _put(env, key[1:], value)
         else:
             parts = _with_words(parts, key, [] if value == OMIT else list(value), engine)
-    return replace(setup, command=tuple(word for _, words in parts for word in words), config=config, env=env)
+    result = replace(setup, command=tuple(word for _, words in parts for word in words), config=config, env=env)
+    return reading_config(result, engine) if config else result
+
+
+def config_flag(setup: Setup, engine: Engine) -> Setting | None:
+    return next(filter(None, (find(setup, engine, name) for name in engine.config_flags)), None)
+
+
+def reading_config(setup: Setup, engine: Engine) -> Setup:
+    """With the flag that makes the engine read the setup's config, without which a toggle there would do nothing."""
+    if any("{config}" in word for word in (*setup.command, *setup.env.values())):
+        return setup
+    if not engine.config_flags:
+        raise InputError(f"{engine.name} takes no config file; write {{config}} where your command does")
+    flag = config_flag(setup, engine)
+    name = flag.name if flag else engine.config_flags[0]
+    return edited(setup, engine, [(flag.key if flag else ("flag", "config"), [name, "{config}"])])
 
 
 def _with_words(parts: list[tuple[Key, list[str]]], key: Key, words: list[str], engine: Engine) -> list[Any]:

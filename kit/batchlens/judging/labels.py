@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from ..records import Label, Output
 from .margins import Flip, SoloTokens, margin_limit
-from .reference import SoloGroup, beside_solo, first_difference
+from .reference import MIN_GROUP, SoloGroup, beside_solo, first_difference
 from .signs import CLEAR, SOFT, STRONG, Sign, signs
 
 ABOVE_LIMIT = 1e-3
 MAX_DRIFT = 2.0  # nats; a wider margin is never called harmless, however noisy the server
+_AFTER_DRIFT = 0.1  # the share of drifted outputs that may show a slight sign
 _OPENING = 40  # characters within which an answer is unlikely to have ended
 _SOLO_SLACK = 8  # tokens that a confirming solo run goes past the one in question
 
@@ -123,13 +124,20 @@ class Labeller:
 
     def _weighed(self, sign: Sign, pair: _Pair, drifting: float) -> tuple[float, Sign]:
         background = self.group.rate_bound(sign.symptom)
-        if sign.symptom in self.group.shown:
+        if (
+            sign.symptom in self.group.shown
+            or sign.may_be_style
+            and len(self.group.solos) < MIN_GROUP
+            and not pair.solo
+        ):
             sign = replace(sign, strength=SOFT)
         elif pair.output.ignore_eos and sign.symptom != "special tokens":
             # Past a hidden end token, or after a random prompt, a healthy model loops too.
             doubtful = sign.at > _OPENING if self.group.solos else sign.symptom in ("loop", "flood")
             return background, replace(sign, strength=SOFT if doubtful else sign.strength)
-        return max(CLEAR, drifting * min(sign.strength, background)), sign
+        # Solo runs cannot show a difference from themselves, so no number of them makes one rare.
+        background = max(background, _AFTER_DRIFT) if pair.solo else background
+        return max(sign.floor, drifting * min(sign.strength, background)), sign
 
     def _label(self, pair: _Pair, weighed: list[tuple[float, Sign]], usual: set[str]) -> Label:
         output, flip = pair.output, pair.flip

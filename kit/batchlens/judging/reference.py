@@ -10,7 +10,7 @@ from .evidence import upper_bound
 from .signs import CLEAR, SOFT, STRONG, Sign, in_code, scripts_in, signs
 
 CUT_MID_SENTENCE = 1e-4
-_MIN_GROUP = 5
+MIN_GROUP = 5
 _WINDOW, _STRIDE, _INDEXED = 48, 16, 1000
 _SENTENCE_END = re.compile(r"""[.!?:;。！？：؟।…\n`|}\]*]["'”’)）」]*\s*$""")
 _MARKER = re.compile(r"[A-Z][a-z]{6,}")
@@ -33,7 +33,8 @@ def beside_solo(output: Output, solo: Output, at: int) -> Iterator[Sign]:
         if mid_sentence and len(solo_rest.strip()) > 2:
             yield Sign("early stop", "it stops in mid-sentence where the solo run goes on", at, CUT_MID_SENTENCE)
         else:
-            yield Sign("early stop", "it stops where the solo run goes on", at, SOFT)
+            # The end of a sentence is where a near tie with the end token is likeliest.
+            yield Sign("early stop", "it stops where the solo run goes on", at, SOFT, floor=0.25)
     elif output.finish_reason == "stop" and len(body) < len(solo.body) / 2 and not _SENTENCE_END.search(body[-12:]):
         yield Sign("early stop", "it stops in mid-sentence, far sooner than the solo run", len(body), SOFT)
     elif solo.finish_reason == "stop" and output.finish_reason == "length":
@@ -54,8 +55,8 @@ class SoloGroup:
         self.solos = solos
         self.markers = {output.marker for output in everything if output.marker}
         lengths = sorted(len(solo.body) for solo in solos)
-        self.short = lengths[len(lengths) // 20] / 2 if len(solos) >= _MIN_GROUP else 0
-        self.all_stop = len(solos) >= _MIN_GROUP and all(solo.finish_reason == "stop" for solo in solos)
+        self.short = lengths[len(lengths) // 20] / 2 if len(solos) >= MIN_GROUP else 0
+        self.all_stop = len(solos) >= MIN_GROUP and all(solo.finish_reason == "stop" for solo in solos)
         self.signs = {id(solo): signs(solo) for solo in solos}
         self.shown = Counter(sign.symptom for found in self.signs.values() for sign in found)
         self.rate_bound = cache(lambda symptom: upper_bound(self.shown[symptom], len(solos), 0.995))
@@ -79,8 +80,9 @@ class SoloGroup:
                 yield Sign("another request's text", f"{word[0]} is another prompt's marker", word.start(), CLEAR)
                 break
         tail = body[at + 8 : at + 168]
-        if solo and len(tail) >= _WINDOW + _STRIDE and tail not in own:
-            sources = (self._windows.get(tail[offset : offset + _WINDOW]) for offset in range(_STRIDE))
+        if solo and tail not in own:
+            offsets = range(_STRIDE if len(tail) >= _WINDOW + _STRIDE else 0)
+            sources = map(self._windows.get, [body, *(tail[offset : offset + _WINDOW] for offset in offsets)])
             if any(source and tail in source.body for source in sources):
                 strength = SOFT if self._boilerplate else STRONG
                 yield Sign("another request's text", "it continues as another prompt's solo run", at, strength)
@@ -104,17 +106,18 @@ class SoloGroup:
         texts = [_WORD.findall(solo.body[:_INDEXED].lower()) for solo in self.solos[:: len(self.solos) // 2000 + 1]]
         counts = Counter(word for words in texts for word in set(words))
         shared = sum(counts[word] > 1 for words in texts for word in words)
-        return counts if len(texts) >= _MIN_GROUP and shared > 0.4 * sum(map(len, texts)) else Counter()
+        return counts if len(texts) >= MIN_GROUP and shared > 0.4 * sum(map(len, texts)) else Counter()
 
     @cached_property
     def _windows(self) -> dict[str, Output | None]:
         owners: dict[str, Output | None] = {}
         for solo in self.solos[:5000]:
-            for start in range(0, min(len(solo.body) - _WINDOW, _INDEXED) + 1, _STRIDE):
-                window = solo.body[start : start + _WINDOW]
+            starts = range(0, min(len(solo.body) - _WINDOW, _INDEXED) + 1, _STRIDE)
+            whole = [solo.body] * (_WINDOW / 2 <= len(solo.body) <= _INDEXED)
+            for window in [*whole, *(solo.body[start : start + _WINDOW] for start in starts)]:
                 owners[window] = solo if owners.get(window, solo) is solo else None
         return owners
 
     @cached_property
     def _boilerplate(self) -> bool:
-        return len(self.solos) < _MIN_GROUP or None in self._windows.values()
+        return len(self.solos) < MIN_GROUP or None in self._windows.values()

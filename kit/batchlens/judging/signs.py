@@ -16,6 +16,9 @@ CLEAR, STRONG, UNFINISHED, SOFT = 1e-6, 5e-3, 0.02, 1.0
 SPECIAL_TOKEN = re.compile(
     r"<[|｜][^<>|｜\n]{1,40}[|｜]>|</?s>|<(?:pad|unk|bos|eos|start_of_turn|end_of_turn|unused\d+)>|\[(?:PAD|UNK|/?INST)\]"
 )
+# Some models answer in such tokens, and a server may be set to show them.
+_FORMAT_TOKEN = re.compile(r"channel|message|\|start\||\|end\||tool|call|think|box|python|constrain|ref[_|]|quad|det\|")
+_ABOUT_TOKENS = re.compile(r"(?i)\btoken")
 _END_TOKEN = re.compile(r"(?i)end|eos|eot|return|</s>")
 _BROKEN_CHARACTER = re.compile("[\ufffd\x00-\x08\x0e-\x1a]")
 _EMPTY_MARKUP = re.compile(r"(?m)(?<![\w*.:,)])\*\* \*\*|^#{2,}$|\w#{4,}")
@@ -26,6 +29,7 @@ _SCRIPT_RUN = regex.compile(
 )
 # These attach foreign words without a space in ordinary writing.
 _ATTACHING = {"Han", "Hangul", "Thai", "Arabic", "Hebrew"}
+_OPEN_END = regex.compile(r"(?![\p{Thai}\p{Lao}])[\p{L},，、]")  # these two end a sentence with no mark
 _LITERALS = re.compile(r"(?i)null|none|nan|true|false|n/a|&nbsp;|\\[a-z]+|0x[\da-f]+|\b[acgtu]{3,}\b|\d[a-z]\b")
 _SHORT_PERIOD, _LONG_PERIOD, _MIN_SPAN = 24, 400, 12
 
@@ -36,6 +40,8 @@ class Sign:
     reason: str
     at: int
     strength: float
+    may_be_style: bool = False  # a healthy model can write this way throughout, which only solo runs would show
+    floor: float = CLEAR  # its chance is at least this, however steady the server
 
 
 def signs(output: Output) -> list[Sign]:
@@ -53,7 +59,7 @@ def signs(output: Output) -> list[Sign]:
     if output.answer and output.answer.lower() not in body.lower():
         found.append(Sign("wrong answer", f"the answer lacks {output.answer!r}", 0, SOFT))
     best: dict[str, Sign] = {}
-    for sign in sorted(found, key=lambda sign: (sign.strength, sign.at)):
+    for sign in sorted(found, key=lambda sign: (sign.strength, sign.may_be_style, sign.at)):
         best.setdefault(sign.symptom, sign)
     return list(best.values())
 
@@ -68,8 +74,11 @@ def _special_tokens(body: str, prompt: str) -> Iterator[Sign]:
         struck_through = token[0] in ("<s>", "</s>") and body.count("<s>") == body.count("</s>")
         quoted = in_code(body, token.start()) and body.find("`", token.end()) > 0
         if not (closes_answer or struck_through or quoted or token[0] in prompt):
-            yield Sign("special tokens", f"the text holds {token[0]}", token.start(), CLEAR)
-            return
+            mentioned = body[token.start() - 1 : token.start()] in tuple(" \"'(") and _ABOUT_TOKENS.search(body)
+            style = bool(mentioned or _FORMAT_TOKEN.search(token[0]))
+            yield Sign(
+                "special tokens", f"the text holds {token[0]}", token.start(), STRONG if mentioned else CLEAR, style
+            )
 
 
 def _periodic_runs(text: str) -> Iterator[tuple[int, int, int]]:
@@ -142,8 +151,10 @@ def _mixed_scripts(body: str) -> Iterator[Sign]:
         script = run.lastgroup
         scripts.add(script)
         if run.start() == last_end and script != last:
-            if not ("Latin" in (script, last) and _ATTACHING & {script, last}):
-                (spaced if body[last_end - 1] == " " else glued).append(last_end)
+            if body[last_end - 1] == " ":
+                spaced.append(last_end)
+            elif not ("Latin" in (script, last) and _ATTACHING & {script, last}):
+                glued.append(last_end)
         last, last_end = script, run.end()
     switches = sorted(glued + spaced)
     dense = [at for at, later in zip(switches, switches[5:], strict=False) if later - at < 80]
@@ -164,9 +175,9 @@ def _structure(output: Output) -> Iterator[Sign]:
     if output.finish_reason not in ("stop", "tool_calls"):
         return
     last_line = output.text[output.text.rfind("\n") + 1 :].rstrip()
-    if last_line[:1].isalpha() and last_line.count(" ") >= 5 and (last_line[-1].isalpha() or last_line[-1] == ","):
+    if last_line[:1].isalpha() and (last_line.count(" ") >= 5 or "。" in last_line) and _OPEN_END.match(last_line[-1]):
         if not output.tool_calls and not in_code(output.text, len(output.text)):
-            yield Sign("unfinished sentence", "it stops in mid-sentence", len(output.body), UNFINISHED)
+            yield Sign("unfinished sentence", "it stops in mid-sentence", len(output.body), UNFINISHED, True)
     documents = [("tool call", call.get("arguments") or "{}") for call in output.tool_calls or []]
     if re.match(r'\s*(\[\s*)?\{\s*"', output.text):
         documents.append(("JSON", output.text))

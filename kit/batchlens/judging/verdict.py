@@ -1,6 +1,5 @@
 """From labels to one of three verdicts."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,8 +16,6 @@ _LEVEL_CONVICTION = 20.0
 _MANY_ECHOES = 4
 _NEVER_HEALTHY = ("flood", "soup", "mixed scripts")
 _DAMAGE_IF_USUAL = (*_NEVER_HEALTHY, "special tokens", "loop", "failed check", "early stop")
-# Some models answer in such tokens, and a server may be set to show them.
-_FORMAT_TOKEN = re.compile(r"channel|message|\|start\||\|end\||tool|call|think|box|python|constrain")
 Labelled = list[tuple[Output, Label]]
 
 
@@ -55,9 +52,7 @@ def judge(
     peak = max([pooled.max(), *(strength / len(levels) for strength in levels.values())])
     if alone := _broken_alone(labeller, labelled, under_load=any(label.symptom for _, label in loaded)):
         result = Judgement(labels, _corrupt(alone, sum(output.solo for output in outputs), "even alone", 1), CONVICTION)
-    elif peak >= 2 * CONVICTION or evidence >= CONVICTION:
-        _promote(loaded, labeller)
-        damaged = [(output, label) for output, label in loaded if label.kind == "corrupt"]
+    elif (peak >= 2 * CONVICTION or evidence >= CONVICTION) and (damaged := _promoted(loaded, labeller)):
         convicted = [level for level, strength in levels.items() if strength >= _LEVEL_CONVICTION and level]
         threshold = min(convicted, default=max(levels, key=lambda level: levels[level]))
         result = Judgement(labels, _corrupt(damaged, len(loaded), "under load", threshold), evidence)
@@ -97,8 +92,7 @@ def _broken_alone(labeller: Labeller, labelled: Labelled, under_load: bool) -> L
         shown = []
         for output, label in solos:
             damning = [s for s in labeller.group.signs_of(output) if s.symptom in symptoms and s.strength <= STRONG]
-            damning = [s for s in damning if not (s.symptom == "special tokens" and _FORMAT_TOKEN.search(s.reason))]
-            shown += [(output, label, sign) for sign in damning[:1]]
+            shown += [(output, label, sign) for sign in damning if not sign.may_be_style][:1]
         if len(shown) >= max(2, share * len(solos)):
             for _, label, sign in shown:
                 label.kind, label.reason, label.symptom, label.at = "corrupt", sign.reason, sign.symptom, sign.at
@@ -106,8 +100,8 @@ def _broken_alone(labeller: Labeller, labelled: Labelled, under_load: bool) -> L
     return []
 
 
-def _promote(loaded: Labelled, labeller: Labeller) -> None:
-    """Once the server is convicted, a slight sign counts where it is far commoner than in the solo runs."""
+def _promoted(loaded: Labelled, labeller: Labeller) -> Labelled:
+    """A convicted server's damaged outputs. A slight sign counts where it is far commoner than in the solo runs."""
     shown = Counter(label.symptom for _, label in loaded)
     solo_count = len(labeller.group.solos)
     for _, label in loaded:
@@ -117,6 +111,7 @@ def _promote(loaded: Labelled, labeller: Labeller) -> None:
         # One confirmed suspect spares the other strong ones a solo run each.
         if commoner and (label.needs_solo is None or label.chance <= STRONG):
             label.kind = "corrupt"
+    return [(output, label) for output, label in loaded if label.kind == "corrupt"]
 
 
 def _corrupt(damaged: Labelled, total: int, where: str, threshold: int | None) -> Verdict:
@@ -185,7 +180,7 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
         for _, label in loaded:
             label.kind = "cannot tell" if label.symptom else label.kind
         verdict.kind, verdict.reason = "healthy", _healthy(counted, decided, bound)
-        verdict.reason += f" Fluent differences that could not be decided: {len(unclear)}." if unclear else ""
+        verdict.reason += f" Outputs that could not be decided: {len(unclear) + flagged}." if unclear or flagged else ""
         solos = [o for o, _ in labelled if o.solo and o.answer and not o.after_load]
         if sum((solo.answer or "").lower() not in solo.body.lower() for solo in solos) > len(solos) / 2:
             verdict.reason += " Most solo runs lack their checkable answer, though: read a few."

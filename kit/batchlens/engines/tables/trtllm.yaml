@@ -71,6 +71,10 @@ suspects:
      when: '--(?:tp_size|tensor_parallel_size)[ =](?!1\b)'}
   - {name: enable_autotuner, since: 1.0rc4, default: true, safe: false}
   - {name: torch_compile_config, since: 1.0rc0, weight: 2}
+  - {name: --enable_chunked_prefill, feature: chunking, since: 1.0rc0, weight: 4, default: false,
+     shown_on: enable_chunked_prefill=True}
+  - {name: --kv_cache_dtype, since: 1.0rc0, weight: 4, default: auto}
+  - {name: --enable_attention_dp, since: 1.0rc0, weight: 2, default: false}
   - {name: TRTLLM_ENABLE_PDL, until: 1.2rc0, default: 0, safe: 0}
   - {name: TRTLLM_ENABLE_PDL, since: 1.2rc0, default: 1, safe: 0}
 
