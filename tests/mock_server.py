@@ -1,6 +1,7 @@
 """An OpenAI server on the toy model, with faults to order. Unknown flags are accepted as harmless options."""
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -22,7 +23,7 @@ def parse(arguments):
     add("--symptom", default="flood", help="one of the toy model's, or a way to misbehave")
     add("--rate", type=float, default=0.5)
     add("--window", type=int, nargs=2, default=(4, 10**6), help="the batch sizes that fail")
-    add("--trigger", choices=["unseen", "long", "prefix", "uptime"])
+    add("--trigger", choices=["unseen", "long", "prefix", "uptime", "thirds"])
     add("--sticky", action="store_true")
     add("--cache", choices=["salted", "shared"], help="a prefix cache that keeps damage")
     add("--noise", type=float, default=0)
@@ -45,7 +46,7 @@ class Server(ThreadingHTTPServer):
     def __init__(self, options, handler):
         super().__init__(("127.0.0.1", options.port), handler)
         self.options, self.active, self.seen, self.served, self.spoilt = options, {}, set(), 0, False
-        self.poisoned = set()
+        self.poisoned, self.count = set(), itertools.count()
         self.lock, self.turn = threading.Lock(), threading.Lock()
 
     def note(self, **entry):
@@ -107,6 +108,7 @@ class Handler(BaseHTTPRequestHandler):
             "long": max(map(len, batch)) > 2000,
             "prefix": len({other[:200] for other in batch}) == 1 and len(prompt) > 200,
             "uptime": server.served > 200,
+            "thirds": next(server.count) % 3 == 0,
         }[options.trigger]
         loaded = options.window[0] <= len(batch) <= options.window[1]
         struck = server.spoilt or options.faulty and triggered and loaded and random.random() < options.rate

@@ -29,6 +29,12 @@ def test_a_window_of_batch_sizes_is_found_although_larger_ones_pass():
     assert swept("--causes always --window 3 4 --rate 0.9", (2, 4, 16)).threshold == 4
 
 
+@pytest.mark.parametrize("symptom", ["'wrong tokens'", "'special tokens'"])
+def test_a_fault_that_needs_no_load_has_threshold_one(symptom):
+    assert swept(f"--causes always --window 1 99 --rate 1 --trigger thirds --symptom {symptom}").threshold == 1
+    assert swept(f"--causes always --window 2 99 --rate 1 --trigger thirds --symptom {symptom}").threshold == 2
+
+
 def test_a_server_that_stays_damaged_keeps_its_threshold():
     run = swept("--causes always --sticky")
     assert run.threshold == 4 and "even alone" in run.reason

@@ -16,6 +16,7 @@ from .setup import Option, described
 class Findings:
     options: Sequence[Option]
     trials: Sequence[Trial]
+    held: Sequence[str] = ()
     sweep: Trial | None = field(init=False)
     answer: Answer | None = field(init=False)
 
@@ -64,11 +65,16 @@ class Findings:
 
     def sentences(self) -> list[str]:
         answer = self.answer
+        held = [
+            f"`working` also differs in {', '.join(self.held)}, which no trial changed. Caps on the batch size only "
+            "hide a fault, so they are never toggled; nor are keys, or what `suspects` leaves out."
+        ] * bool(self.held)
         if answer is None:
             no_options = self.verdict.kind == "corrupt" and not self.options
-            return ["There are no options to toggle. Give launch commands as `failing` and `working`."] * no_options
+            advice = held or ["Give launch commands as `failing` and `working`."]
+            return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
-            return ["No option explains the fault: the safe setup, with every option off, fails too."]
+            return ["No option explains the fault: the safe setup, with every option off, fails too.", *held]
         lines = [
             f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {self._together(cause)}."
             for number, cause in enumerate(self.causes, 1)

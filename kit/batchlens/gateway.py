@@ -91,7 +91,7 @@ class Gateway:
         if self.case is None:
             if index is None:
                 raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
-            self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]))
+            self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]), held=index["held"])
             self.trials = [trial for trial in stored if trial.id not in index["superseded"]]
             self.about: dict[str, str] = {key: index[key] for key in ("workload", "note")}
             return
@@ -175,7 +175,7 @@ class Gateway:
 
     def _save_index(self) -> None:
         applying = {trial.id for trial in self.trials}
-        index = {**self.about, "options": [asdict(option) for option in self.masked_options()]}
+        index = {**self.about, "held": self.board.held, "options": [asdict(option) for option in self.masked_options()]}
         superseded = [trial.id for trial in self.store.trials() if trial.id not in applying]
         self.store.save_index(index | {"superseded": superseded})
 

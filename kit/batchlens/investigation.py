@@ -154,7 +154,8 @@ class Investigation:
 
     def conclusion(self) -> Conclusion:
         """What the trials so far prove, and what to try next. It launches nothing."""
-        return Conclusion(Findings(self._gateway.masked_options(), list(self._gateway.trials)), self.replay)
+        findings = Findings(self._gateway.masked_options(), list(self._gateway.trials), self.board.held)
+        return Conclusion(findings, self.replay)
 
     def shrink(self) -> Run:
         """The fewest requests and shortest prompts that show the fault, saved as reproduce.py in the folder."""

@@ -8,18 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from .records import Output
+from .setup import OMIT
 
 MASK = "REDACTED"
 # A name that ends in one of these words, so that max_tokens and --tokenizer are left alone.
 _WORDS = r"(?:api[-_]?keys?|(?<=[-_])(?:key|pass|pwd)|token|secret\w{0,20}|password|passwd|credentials?|authorization)"
 _NOT_SECRET = r"(?<!eos_token)(?<!bos_token)(?<!pad_token)(?<!unk_token)(?<!per_token)"
 _SECRET_NAME = re.compile(rf"{_WORDS}${_NOT_SECRET}", re.IGNORECASE)
-_VALUE = r"""(?P<secret>(?<=")[^"\n]+|(?<=')[^'\n]+|[^\s"',&;)\]}]+)"""
+_VALUE = r"""(?P<secret>(?<=")[^"\n]+?(?=\\?"|$)|(?<=')[^'\n]+|[^\s"',&;)\]}]+)"""
+# `--fusion-pass on` and `--max-prefill-token 8192` are settings, whatever their names end in.
+_SETTING = re.compile(r"(?i)on|off|true|false|none|null|auto")
+_CREDENTIAL = re.compile(r"(?i)api|auth|access|secret|passw|pwd|credential|:/")
 _NAMED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
-        rf"""--[\w-]{{0,40}}?{_WORDS}[ =]+["']?(?!-){_VALUE}""",
-        rf"""{_WORDS}{_NOT_SECRET}(?<! token)["']?(?:=|: )\[?["']?(?:Bearer |Basic )?{_VALUE}""",
+        rf"""--[\w-]{{0,40}}?{_WORDS}(?:[ =]+|["'], ?)["']?(?!-){_VALUE}""",
+        rf"""{_WORDS}{_NOT_SECRET}(?<! token)(?:\\?["']\s?[:=]\s?|=|: )\[?(?:\\?["'])?(?:Bearer |Basic )?{_VALUE}""",
         rf"[?&](?:key|sig|signature|auth)={_VALUE}",
         r"://(?P<secret>[^/\s@]{1,500})@",
         r"\bBearer (?P<secret>[\w.~+/=-]{8,})",
@@ -47,7 +51,7 @@ class Redactor:
                 self._learn(item, name if item is flag else flag)
         elif isinstance(value, str | int):
             found = [match["secret"] for pattern in _NAMED for match in pattern.finditer(str(value))]
-            found += [str(value)] if _SECRET_NAME.search(name) else []
+            found += [str(value)] if is_secret(name, value) else []
             found += [part for secret in found for part in re.split("[,:]", secret)]
             # Masking a short word wherever it occurs would mangle ordinary text.
             self._secrets |= {s for s in found if len(s) >= 8 and not s.startswith("$") and s != MASK}
@@ -60,7 +64,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         for pattern in _NAMED:
-            text = pattern.sub(lambda match: match.string[match.start() : match.start("secret")] + _tail(match), text)
+            text = pattern.sub(_masked, text)
         return re.sub(rf"(?<![\w.]){re.escape(str(Path.home()))}/", "~/", self.prose(text))
 
     def mask(self, output: Output) -> None:
@@ -79,14 +83,20 @@ class Redactor:
         if isinstance(value, list | tuple):
             before = [name, *(item if str(item).startswith("-") else name for item in value)]
             return [self.value(item, str(flag)) for item, flag in zip(value, before, strict=False)]
-        if _SECRET_NAME.search(name) and isinstance(value, str | int) and not isinstance(value, bool):
+        if isinstance(value, str | int) and is_secret(name, value):
             return value if str(value).startswith(("$", "--")) else MASK
         return self.text(value) if isinstance(value, str) else value
 
 
-def _tail(match: re.Match[str]) -> str:
-    return MASK + match.string[match.end("secret") : match.end()]
+def _is_setting(name: str, value: object) -> bool:
+    count = str(value).isdigit() and len(str(value)) < 8 and not _CREDENTIAL.search(name)
+    return count or value == OMIT or bool(_SETTING.fullmatch(str(value)))
 
 
-def is_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+def _masked(match: re.Match[str]) -> str:
+    name, rest = match.string[match.start() : match.start("secret")], match.string[match.end("secret") : match.end()]
+    return match[0] if _is_setting(name, match["secret"]) else name + MASK + rest
+
+
+def is_secret(name: str, value: object) -> bool:
+    return bool(_SECRET_NAME.search(name)) and not _is_setting(name, value)

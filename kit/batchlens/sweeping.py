@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 
 from .capture.prompts import Prompt
 from .capture.workload import Workload
@@ -64,7 +65,7 @@ def _try_shape(session: Session, levels: Sequence[int], shape: str, first: bool)
 
 def _locate(session: Session, levels: Sequence[int], shape: str, calibrate: bool) -> Capture:
     first = next((burst for burst in session.bursts if burst.damaged), session.bursts[-1])
-    load, warm_up = first.load, 0
+    load, warm_up, needs_no_load = first.load, 0, False
     sent_before = len(session.workload.prompts) + sum(b.size for b in session.bursts[: session.bursts.index(first)])
     if not session.client.dead and (len(levels) > 1 or len(session.bursts) > 1) and _stays_damaged(session):
         warm_up = sent_before
@@ -78,9 +79,14 @@ def _locate(session: Session, levels: Sequence[int], shape: str, calibrate: bool
         load = _best_load(session, shape)
         _look_below(session, levels, shape)
         load = _calibrated(session, load) if calibrate else load
+        if len(levels) > 1 and session.judgement.verdict.threshold == levels[0]:
+            needs_no_load = _solos_disagree(session, load)
     capture = session.capture()
     capture.trial.load, capture.trial.top, capture.trial.warm_up = load, levels[-1], warm_up
     verdict = capture.trial.verdict
+    if needs_no_load:
+        verdict.reason = verdict.reason.replace(f", from concurrency {verdict.threshold}", ", and at times even alone")
+        verdict.threshold = 1
     verdict.reason += "" if shape == "plain" else f" The traffic shape is {shape}."
     verdict.reason += " Afterwards it is damaged even alone, so the threshold may be lower." if warm_up else ""
     return capture
@@ -92,6 +98,18 @@ def _stays_damaged(session: Session) -> bool:
         return False
     # Two in a row, since a prompt's own cached blocks may be all that is damaged.
     return all(_damaged_alone(session, prompt) for prompt in (session.prompt_of(damaged), session.workload.prompts[-1]))
+
+
+def _solos_disagree(session: Session, load: Load) -> bool:
+    """A fault that strikes now and then, whatever the load, shows between two solo runs of a prompt no cache has."""
+    bursts = session.bursts_at(load)
+    rate = sum(burst.damaged for burst in bursts) / sum(burst.size for burst in bursts)
+    # Three expected hits miss it one time in twenty.
+    for prompt in session.workload.burst(Load(1, "fresh"), -1)[: ceil(3 / max(rate, 0.01))]:
+        session.solo([prompt])
+        if not session.client.dead and _damaged_alone(session, prompt):
+            return True
+    return False
 
 
 def _best_load(session: Session, shape: str) -> Load:

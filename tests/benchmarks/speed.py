@@ -73,7 +73,7 @@ def write_investigation(run):
     trial.bursts = [Burst(Load(50), PROMPTS, 50, 50, 2, exposed=PROMPTS)] * (len(run.capture.outputs) // PROMPTS)
     assert run.verdict == "corrupt"
     with store.writing():
-        store.save_index({"workload": "generated", "note": "", "options": [], "superseded": []})
+        store.save_index({"workload": "generated", "note": "", "options": [], "held": [], "superseded": []})
         store.save(run.capture)
 
 

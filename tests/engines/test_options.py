@@ -6,6 +6,7 @@ import pytest
 from batchlens.case import read_case
 from batchlens.engines.logs import explain_log
 from batchlens.engines.table import known_engines
+from support import mock_case
 
 
 def board(failing, working=None, **keys):
@@ -130,3 +131,24 @@ def test_the_first_real_error_among_ranks_frames_and_echoes(line, remedy):
 
 def test_a_clean_log_has_no_findings():
     assert explain_log("INFO loading\nWARNING: ImportError ignored\nINFO ready") == []
+
+
+@pytest.mark.parametrize(
+    ("failing", "working", "undoing"),
+    [
+        ("x --port {port} --fusion-pass on", "x --port {port} --fusion-pass off", "use --fusion-pass off"),
+        ("x --port {port} --per_token", "x --port {port}", "remove --per_token"),
+        ("x --port {port} modelB", "x --port {port} modelA", "use modelA"),
+        ("vllm serve --trust-remote-code org/b", "vllm serve --trust-remote-code org/a", "use serve org/a"),
+    ],
+)
+def test_no_difference_is_lost_or_blamed_on_its_neighbour(failing, working, undoing):
+    case = bl.Investigation({"failing": failing, "working": working})
+    assert [row["to switch it off"] for row in case.options.rows] == [undoing]
+    assert case.setup(case.board.options[0].name).startswith(working.replace("serve --trust-remote-code org/a", ""))
+
+
+def test_differences_that_are_never_toggled_are_named_when_no_option_explains_the_fault():
+    keys = mock_case("--causes always", "--a --max-num-seqs 64 --admin-token hunter2")
+    bl.Investigation(keys, "run").isolate()
+    assert "also differs in --max-num-seqs, --admin-token" in repr(bl.Investigation("run").conclusion())

@@ -129,6 +129,15 @@ def test_stopping_a_sentence_sooner_is_not_enough_however_many_solo_runs_there_a
     assert judge(answers("Row {} is fine. Ask me more.", 1, count) + shorter).verdict.kind != "corrupt"
 
 
+def test_a_level_with_as_much_damage_is_the_threshold_although_it_had_fewer_bursts():
+    outputs = toy_run(sampled=True, logprobs=False, bursts=20)
+    for output in outputs[16::2]:
+        output.text, output.finish_reason = output.text[:12] + ".", "stop"
+    for output in outputs[16:32]:
+        output.concurrency = 8
+    assert judge(outputs).verdict.threshold == 8
+
+
 def test_two_short_answers_that_changed_places():
     solos, loaded = (answers("Invoice {0} comes to {0}00 euros.", concurrency) for concurrency in (1, 16))
     loaded[3].text, loaded[9].text = loaded[9].text, loaded[3].text

@@ -8,7 +8,7 @@ from typing import Any
 from ..inputs import InputError, suggestion
 from ..redaction import is_secret
 from ..setup import OMIT, Edit, Key, Option, Setup
-from .settings import POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, settings
+from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, settings
 from .table import Engine, Suspect, known_engines
 
 MAX_OPTIONS = 60
@@ -20,6 +20,7 @@ class Switchboard:
     engine: Engine
     options: tuple[Option, ...]
     positional: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()  # differences from `working` that no trial toggles
 
     def setup(self, off: Collection[str]) -> Setup:
         edits = [edit for option in self.options if option.name in off for edit in option.off]
@@ -87,7 +88,7 @@ def _differences(failing: Setup, working: Setup, engine: Engine) -> tuple[list[O
         mine, safe = ours.get(key), theirs.get(key)
         values = [side.value if side else defaults.get(key, OMIT) for side in (mine, safe)]
         written = (mine or theirs[key]).name
-        if values[0] == values[1] or is_secret(written) or key in {("flag", "port"), ("flag", "host")}:
+        if values[0] == values[1] or key in ADDRESS:
             continue
         if key == POSITIONAL and mine:
             written = next((word for word in mine.words if not safe or word not in safe.words), written)
@@ -119,7 +120,9 @@ def _chosen(suspects: Iterable[str], board: Switchboard) -> list[Option]:
             options += [option for option in board.options if option.name == known]
         except InputError:
             if not (setting := find(board.failing, board.engine, str(name))):
-                raise
+                written = [s.name for s in settings(board.failing, board.engine).values() if len(s.key) > 1]
+                known = suggestion(str(name), [*dict.fromkeys([*(o.name for o in board.options), *written])])
+                raise InputError(f"the suspect {name} is not in the failing setup; {known}") from None
             options.append(_switch_off(name, _safe_value(setting), board.failing, board.engine))
     return options
 
@@ -153,6 +156,11 @@ def _is_cap(option: Option, engine: Engine) -> bool:
     return _bare(option.name) in caps
 
 
+def _is_key(option: Option, failing: Setup, engine: Engine) -> bool:
+    sides = (settings(setup, engine) for setup in (failing, edited(failing, engine, option.off)))
+    return any(is_secret(option.name, side[key].value) for side in sides if (key := option.off[0][0]) in side)
+
+
 def switchboard(
     failing: Setup, engine: Engine, working: Setup | None = None, suspects: Iterable[str] | None = None
 ) -> Switchboard:
@@ -163,11 +171,13 @@ def switchboard(
         table = {suspect.name: suspect for suspect in engine.current_suspects}
         on = [s for s in table.values() if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))]
         options = [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
+    differences = [option.name for option in options if working]
     if suspects is not None:
         options = _chosen(suspects, Switchboard(failing, engine, tuple(options)))
-    options = list({option.name: option for option in options if not _is_cap(option, engine)}.values())
+    options = list({o.name: o for o in options if not (_is_cap(o, engine) or _is_key(o, failing, engine))}.values())
     if len(options) > MAX_OPTIONS:
         raise InputError(f"{len(options)} options are over the limit of {MAX_OPTIONS}; narrow them with `suspects`")
     names = {option.off[0][0]: option.name for option in options}
     annotated = tuple(_annotated(option, names, failing, engine, pin=working is None) for option in options)
-    return Switchboard(failing, engine, annotated, positional)
+    held = tuple(name for name in differences if name not in names.values())
+    return Switchboard(failing, engine, annotated, positional, held)

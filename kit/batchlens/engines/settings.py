@@ -14,6 +14,8 @@ from .table import Engine, program_index
 
 PROGRAM: Key = ("program",)
 POSITIONAL: Key = ("positional",)
+ADDRESS: set[Key] = {("flag", "port"), ("flag", "host")}
+_SWITCH = re.compile(r"--(?:trust|enable|disable|no|enforce)[-_]")
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(?==|$)")
 
 
@@ -64,6 +66,7 @@ def pieces(command: tuple[str, ...], engine: Engine, positional: Collection[str]
         key, words = groups[-1]
         # Past a known engine's first argument, only numbers go on a list: a model's name may come last.
         full = key in switches or "=" in words[0] or (len(words) > 1 and engine.programs and not word.isdigit())
+        full = full or key in ADDRESS and len(words) > 1 or "/" in word and bool(_SWITCH.match(words[0]))
         if flag := _FLAG.match(word):
             groups.append((flag_key(flag[0], engine)[0], [word]))
         elif key[0] == "flag" and not full and word not in positional:

@@ -196,7 +196,9 @@ class Labeller:
             return Label(
                 "drift", "it differs, shows no sign of damage and reaches the right answer", evidence="answers"
             )
-        missing = "the margin there is too uncertain" if flip else "there are no logprobs to judge that by"
+        missing = (
+            "its logprobs there do not decide it" if pair.solo.logprobs else "there are no logprobs to judge that by"
+        )
         return Label("cannot tell", f"it differs fluently from the solo run, and {missing}", evidence=evidence)
 
     def _placed(self, label: Label, pair: _Pair) -> Label:

@@ -14,8 +14,8 @@ SAVED_OUTPUTS = 30
 SAVED_RATE = 0.1
 _LEVEL_CONVICTION = 20.0
 _MANY_ECHOES = 4
-_NEVER_HEALTHY = ("flood", "soup", "mixed scripts")
-_DAMAGE_IF_USUAL = (*_NEVER_HEALTHY, "special tokens", "loop", "failed check", "early stop")
+_NEVER_HEALTHY = ("flood", "soup", "mixed scripts", "special tokens")
+_DAMAGE_IF_USUAL = (*_NEVER_HEALTHY, "loop", "failed check", "early stop")
 Labelled = list[tuple[Output, Label]]
 
 
@@ -53,9 +53,7 @@ def judge(
     if alone := _broken_alone(labeller, labelled, under_load=any(label.symptom for _, label in loaded)):
         result = Judgement(labels, _corrupt(alone, sum(output.solo for output in outputs), "even alone", 1), CONVICTION)
     elif (peak >= 2 * CONVICTION or evidence >= CONVICTION) and (damaged := _promoted(loaded, labeller)):
-        convicted = [level for level, strength in levels.items() if strength >= _LEVEL_CONVICTION and level]
-        threshold = min(convicted, default=max(levels, key=lambda level: levels[level]))
-        result = Judgement(labels, _corrupt(damaged, len(loaded), "under load", threshold), evidence)
+        result = Judgement(labels, _corrupt(damaged, len(loaded), "under load", _threshold(by_level, levels)), evidence)
     else:
         result = Judgement(labels, Verdict("inconclusive", ""), evidence)
         _short_of_conviction(result, labelled, rule_out, known_fault=bool(borrowed))
@@ -114,6 +112,21 @@ def _promoted(loaded: Labelled, labeller: Labeller) -> Labelled:
     return [(output, label) for output, label in loaded if label.kind == "corrupt"]
 
 
+def _threshold(by_level: dict[int | None, Labelled], strengths: dict[int | None, float]) -> int | None:
+    """The lowest level that is convicted, or that has several damaged outputs and about as large a share of them."""
+    convicted = [level for level, strength in strengths.items() if strength >= _LEVEL_CONVICTION and level]
+    proven = min(convicted, default=max(strengths, key=lambda level: strengths[level]))
+    damaged = {
+        level: [
+            output.prompt or id(output) for output, label in alike if label.kind == "corrupt" and not output.after_load
+        ]
+        for level, alike in by_level.items()
+    }
+    least = len(damaged[proven]) / len(by_level[proven]) / 2
+    alike = [n for n, prompts in damaged.items() if len(set(prompts)) >= 3 and len(prompts) / len(by_level[n]) >= least]
+    return min(filter(None, [proven, *alike]), default=None)
+
+
 def _corrupt(damaged: Labelled, total: int, where: str, threshold: int | None) -> Verdict:
     symptoms = [symptom for symptom, _ in Counter(label.symptom for _, label in damaged).most_common() if symptom]
     since = f", from concurrency {threshold}" if threshold and threshold > 1 else ""
@@ -170,7 +183,7 @@ def _short_of_conviction(result: Judgement, labelled: Labelled, rule_out: float 
     elif len(unclear) > allowed * len(loaded) and not known_fault:
         verdict.reason = (
             f"No damage is visible, but {len(unclear)} of {len(loaded)} outputs cannot be decided: "
-            f"{unclear[0].reason}. Run again with logprobs in the solo runs, or with prompts whose answers come last."
+            f"{unclear[0].reason}. That takes greedy solo runs with logprobs, or prompts whose answers come last."
         )
     elif decided < needed or rule_out and bound > allowed:
         more = f"at least {needed}" if decided < needed else "more"
