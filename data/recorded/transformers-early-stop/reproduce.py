@@ -69,7 +69,7 @@ except (HTTPError, KeyError):
     listed = []
 MODEL = {"model": listed[0]["id"]} if len(listed) == 1 else {}
 solos = None
-for burst in range(BURSTS):
+for _ in range(BURSTS):
     # The first burst comes before the solo runs, which would warm the cache.
     outputs = list(ThreadPoolExecutor(CONCURRENCY).map(ask, BODIES))
     solos = solos or [ask({**body, **SOLO_FIELDS}) for body in BODIES]
