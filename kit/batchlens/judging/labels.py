@@ -187,7 +187,8 @@ class Labeller:
         if not pair.solo:
             return Label("same", "no sign of damage", evidence=evidence)
         if pair.at is None:
-            return Label("same", "the same as the solo run", evidence=evidence)
+            extent = "" if output.body == pair.solo.body else ", as far as both were allowed to go"
+            return Label("same", f"the same as the solo run{extent}", evidence=evidence)
         # Where all the listed tokens tie, noise can reach an unlisted one; damage would not strike only there.
         if flip and flip.margin <= (MAX_DRIFT if flip.exact else min(MAX_DRIFT, self.limit or 0) / 2):
             return Label("drift", f"it leaves the solo run at a near tie ({flip.margin:.2f} nats)", evidence="margin")
