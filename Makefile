@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 .PHONY: demo lab test lint record bench
 
+# Status 1 means corrupt, which is what the demo should find.
 demo: .venv/.practice
-	$(BIN)/batchlens demo
+	$(BIN)/batchlens demo || test $$? -eq 1
 
 lab: .venv/.practice
 	$(BIN)/batchlens lab .

@@ -21,7 +21,7 @@ from support import MOCK, cli
         ("failing: x --port {port} 'open", "quotation"),
         ("failing: x --port {port}\nconcurrency: [100000]", "from 1 to 4,096"),
         ("failing: x --port {port}\nworkload: {prompts: missing.txt}", "cannot read"),
-        ("failing: x --port {port}\nsuspects: [--nope]", "not one option"),
+        ("failing: x --port {port}\nsuspects: [--nope]", "not in the failing setup"),
         ("failing: x --port {port}\nengine: vlm", "did you mean vllm"),
         ("failing: x --port {port}\nbudget: soon", "budget must be"),
         ("failing: x --port {port}\nstart: up", "go together"),
