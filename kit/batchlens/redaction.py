@@ -15,10 +15,11 @@ MASK = "REDACTED"
 _WORDS = r"(?:api[-_]?keys?|(?<=[-_])(?:key|pass|pwd)|token|secret\w{0,20}|password|passwd|credentials?|authorization)"
 _NOT_SECRET = r"(?<!eos_token)(?<!bos_token)(?<!pad_token)(?<!unk_token)(?<!per_token)"
 _SECRET_NAME = re.compile(rf"{_WORDS}${_NOT_SECRET}", re.IGNORECASE)
-_VALUE = r"""(?P<secret>(?<=")[^"\n]+?(?=\\?"|$)|(?<=')[^'\n]+|[^\s"',&;)\]}]+)"""
+_QUOTED = r"""(?<=\\")[^"\n]+?(?=\\")|(?<=")(?:\\.|[^"\n])+|(?<=')[^'\n]+"""  # in JSON within JSON, in JSON, in a shell
+_VALUE = rf"""(?P<secret>{_QUOTED}|[^\s"',&;)\]}}]+)"""
 # `--fusion-pass on` and `--max-prefill-token 8192` are settings, whatever their names end in.
 _SETTING = re.compile(r"(?i)on|off|true|false|none|null|auto")
-_CREDENTIAL = re.compile(r"(?i)api|auth|access|secret|passw|pwd|credential|:/")
+_COUNT = re.compile(r"(?i)(?<![a-z])(?:max|min|num|per)[-_][\w-]*\W*$")
 _NAMED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -89,13 +90,14 @@ class Redactor:
 
 
 def _is_setting(name: str, value: object) -> bool:
-    count = str(value).isdigit() and len(str(value)) < 8 and not _CREDENTIAL.search(name)
+    count = str(value).isdigit() and bool(_COUNT.search(name))
     return count or value == OMIT or bool(_SETTING.fullmatch(str(value)))
 
 
 def _masked(match: re.Match[str]) -> str:
     name, rest = match.string[match.start() : match.start("secret")], match.string[match.end("secret") : match.end()]
-    return match[0] if _is_setting(name, match["secret"]) else name + MASK + rest
+    whole_name = match.string[max(0, match.start() - 40) : match.start()] + name
+    return match[0] if _is_setting(whole_name, match["secret"]) else name + MASK + rest
 
 
 def is_secret(name: str, value: object) -> bool:
