@@ -9,11 +9,11 @@ from functools import partial
 
 import batchlens as bl
 import nbformat
-from batchlens.capture.client import Client
-from batchlens.capture.workload import workload_from
-from batchlens.engines.table import Engine
+from batchlens.masking import Redactor
 from batchlens.records import Load
-from batchlens.redaction import Redactor
+from batchlens.servers.client import Client
+from batchlens.setups.table import Engine
+from batchlens.traffic.workload import workload_from
 from nbclient import NotebookClient
 from support import ENGINES, ROOT
 

@@ -11,8 +11,8 @@ from unittest.mock import patch
 import batchlens as bl
 import toy_model
 import yaml
-from batchlens.launchers.server import LaunchError, Server
 from batchlens.records import Output
+from batchlens.servers.launch import LaunchError, Server
 
 TOKENS, PROMPTS = 48, 16
 
@@ -110,7 +110,8 @@ def investigating(world, **keys):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch(
-            "batchlens.gateway.Client", lambda server, workload, engine, *_: server.simulated.connect(workload, engine)
+            "batchlens.trials.runner.Client",
+            lambda server, workload, engine, *_: server.simulated.connect(workload, engine),
         ),
         patch("os.fsync"),
     ):

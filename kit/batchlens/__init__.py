@@ -4,20 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .api import grid, judge, launch, sweep, triage
     from .inputs import InputError
     from .investigation import DATA, Investigation, example
-    from .oneoff import grid, judge, launch, sweep
-    from .triaging import triage
     from .views.explorer import Browser
 
 __all__ = ["DATA", "Browser", "InputError", "Investigation", "example", "grid", "judge", "launch", "sweep", "triage"]
 _HOMES = {
     "inputs": ["InputError"],
     "investigation": ["DATA", "Investigation", "example"],
-    "oneoff": ["grid", "judge", "launch", "sweep"],
-    "triaging": ["triage"],
+    "api": ["grid", "judge", "launch", "sweep", "triage"],
     "views.explorer": ["Browser"],
 }
+
+# Two subpackages are named like public functions. Python binds a subpackage's name only when it first loads it.
+for _name in ("judge", "triage"):
+    import_module(f".{_name}", __name__)
+    del globals()[_name]
 
 
 def __getattr__(name: str) -> Any:

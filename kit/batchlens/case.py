@@ -6,17 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from .capture.workload import SHAPES, Check, Workload, levels_from, workload_from
-from .engines.checks import check_load, check_setup, with_dialect
-from .engines.options import Switchboard, switchboard
-from .engines.settings import config_flag, reading_config
-from .engines.table import Engine, engine_of, named_engine, release
 from .inputs import InputError, checked, parse_yaml, read_text, suggestion, within
-from .launchers.server import READY_SECONDS, Launcher, Local, Running, on_loopback
-from .launchers.slurm import Slurm
-from .records import Finding
-from .redaction import Redactor
-from .setup import Setup, split_command
+from .masking import Redactor
+from .servers.launch import READY_SECONDS, Launcher, Local, Running, on_loopback
+from .servers.slurm import Slurm
+from .setups.options import Switchboard, switchboard, with_dialect
+from .setups.settings import config_flag, reading_config
+from .setups.setup import Setup, split_command
+from .setups.table import Engine, engine_of, named_engine, release
+from .traffic.workload import SHAPES, Check, Workload, levels_from, workload_from
 
 DEFAULT_CONCURRENCY = (1, 2, 4, 8, 16)
 RULE_OUT = 0.03
@@ -62,10 +60,6 @@ class Case:
         reported = reported_version if versioned and re.match(r"v?\d+\.\d", reported_version or "") else None
         engine = with_dialect(self.engine.at(self.engine.version or reported), self.failing)
         return switchboard(self.failing, engine, self.working, self.suspects)
-
-    def findings(self) -> list[Finding]:
-        load = self.levels[-1], self.workload.input_tokens, self.workload.max_tokens
-        return check_setup(self.failing, self.engine) + check_load(self.failing, self.engine, *load)
 
 
 def read_case(source: str | Path | Mapping[str, Any], check: Check | None = None) -> Case:

@@ -185,7 +185,7 @@ def main() -> int:
     words = sys.argv[1:]
     passes_flags_on = words[:1] == ["lab"] and words[1:] not in (["-h"], ["--help"])
     arguments = _parser().parse_args(["lab", "--", *words[1:]] if passes_flags_on and words[1:] else words)
-    from .launchers.server import LaunchError
+    from .servers.launch import LaunchError
 
     try:
         summary, text = arguments.run(arguments)
@@ -195,7 +195,7 @@ def main() -> int:
             f"inconclusive: {problem}",
         )
     except (bl.InputError, OSError) as problem:
-        from .redaction import Redactor
+        from .masking import Redactor
 
         print(f"error: {printable(Redactor().text(str(problem)))}", file=sys.stderr)
         return BAD_INPUT

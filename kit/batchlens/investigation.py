@@ -6,18 +6,19 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import sweeping
-from .capture.workload import MAX_CONCURRENCY, Check
 from .case import read_budget, read_case
-from .engines.options import Switchboard
-from .findings import Findings
-from .gateway import Gateway, Order
+from .folder.store import Store, write_atomically
 from .inputs import InputError, suggestion, within
 from .records import Capture, Trial, Verdict
 from .search.fault import BY_HAND, Fault, measured, observations
 from .search.planner import PROOF_MISS, Planner
-from .store import Store, write_atomically
-from .trial import Say, chase
+from .setups.options import Switchboard
+from .traffic.workload import MAX_CONCURRENCY, Check
+from .triage.checks import check_case
+from .trials import sweeping
+from .trials.runner import Gateway, Order
+from .trials.trial import Say, chase
+from .views.conclusions import Findings
 from .views.results import Conclusion, Run, Table, Triage, Trials
 from .views.text import Progress
 
@@ -75,7 +76,7 @@ class Investigation:
 
     def preflight(self) -> Triage:
         """What is wrong with the case on its face. It launches nothing."""
-        return Triage(self._case.findings() if self._case else [])
+        return Triage(check_case(self._case) if self._case else [])
 
     def sweep(self) -> Run:
         """Is the damage real, and from what concurrency?"""
@@ -230,7 +231,7 @@ class Investigation:
         if trial and trial.id not in self._retry:
             return trial
         with self._progress, self._gateway.writing() as case:
-            for finding in case.findings():
+            for finding in check_case(case):
                 self._gateway.say(f"Warning: {finding}")
             loop = partial(sweeping.sweep, levels=case.levels, shapes=case.shapes, calibrate=bool(self.board.options))
             [trial] = self._gateway.run([Order([], "sweep", loop)])

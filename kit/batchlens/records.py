@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .setup import Setup
+from .setups.setup import Setup
 
 PART_BREAK = "\x1f"
 

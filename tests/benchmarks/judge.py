@@ -6,8 +6,8 @@ import zlib
 from collections import Counter
 
 import batchlens as bl
-from batchlens.judging.margins import SoloTokens
-from batchlens.judging.reference import first_difference
+from batchlens.judge.margins import SoloTokens
+from batchlens.judge.reference import first_difference
 from support import ROOT
 
 CAPTURES = sorted((ROOT / "data" / "captures").glob("*.jsonl.gz"))

@@ -6,10 +6,10 @@ from functools import cache, partial
 from statistics import fmean
 from unittest.mock import patch
 
-from batchlens.engines.table import named_engine
-from batchlens.gateway import Gateway, Order
 from batchlens.records import Load
-from batchlens.trial import solo_pass
+from batchlens.setups.table import named_engine
+from batchlens.trials.runner import Gateway, Order
+from batchlens.trials.trial import solo_pass
 from simulation import PROMPTS, hidden_fault, investigating
 
 LAUNCH_PRICE = 8  # in bursts

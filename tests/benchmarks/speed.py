@@ -12,9 +12,9 @@ from pathlib import Path
 
 import batchlens as bl
 import toy_model
+from batchlens.folder.store import Store
 from batchlens.records import Burst, Load
-from batchlens.setup import Setup
-from batchlens.store import Store
+from batchlens.setups.setup import Setup
 from simulation import hidden_fault, investigating
 from support import MOCK
 

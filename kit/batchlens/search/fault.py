@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..records import Burst, Load, Trial
-from ..setup import Option
+from ..setups.setup import Option
 from .hypotheses import Observation
 from .planner import mask_of
 from .rates import Rate

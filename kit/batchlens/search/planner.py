@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from ..setup import Option
+from ..setups.setup import Option
 from .hypotheses import NEVER, Floats, Masks, Observation, members, posterior
 
 SURE = 0.985

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import ipywidgets as widgets
 
-from ..engines.options import Switchboard
 from ..inputs import InputError
 from ..records import Trial
+from ..setups.options import Switchboard
 from .results import KINDS, Pair, Run
 from .text import card
 

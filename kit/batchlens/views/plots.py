@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from ..judging.evidence import upper_bound
+from ..judge.evidence import upper_bound
 from ..records import Capture, Output, Trial
-from ..setup import Option
+from ..setups.setup import Option
 from .text import printable
 
 BLUE, VERMILION, ORANGE, GREY, PURPLE = "#0072B2", "#D55E00", "#E69F00", "#8a8a8a", "#CC79A7"

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from ..capture.workload import Workload
-from ..engines.logs import why_it_failed
+from ..folder.store import write_atomically
 from ..records import Load, Trial
-from ..store import write_atomically
+from ..servers.logs import why_it_failed
+from ..traffic.workload import Workload
 from . import plots
 from .results import Conclusion, Pair, Run
 from .text import render

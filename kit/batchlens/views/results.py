@@ -9,11 +9,11 @@ from statistics import median
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..findings import Findings
 from ..inputs import InputError
-from ..judging.reference import first_difference
+from ..judge.reference import first_difference
 from ..records import Capture, Finding, Label, Output, Trial
-from ..setup import Option, described
+from ..setups.setup import Option, described
+from .conclusions import Findings
 from .text import card, printable, spreadsheet_cell
 
 if TYPE_CHECKING:

@@ -1,1 +1,0 @@
-"""Workloads, the HTTP client, and other tools' saved outputs."""

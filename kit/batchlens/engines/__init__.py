@@ -1,1 +1,0 @@
-"""What each engine calls things, its limits and its log lines."""

@@ -1,0 +1,1 @@
+"""What is kept on disk: investigations, and outputs that other tools saved."""

@@ -1,0 +1,1 @@
+"""Outputs in; a label for each and one verdict out. No I/O."""

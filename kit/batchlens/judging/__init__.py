@@ -1,1 +1,0 @@
-"""Outputs in, labels and evidence out. No I/O."""

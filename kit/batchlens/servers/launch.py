@@ -1,0 +1,215 @@
+"""The launcher interface, and the launchers that run on this machine."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import httpx
+
+from ..inputs import InputError
+from ..masking import Redactor
+from ..setups.options import value_of
+from ..setups.settings import edit_for, edited, find
+from ..setups.setup import Setup, expanded, filled
+from ..setups.table import Engine
+from .logs import why_it_failed
+from .process import Process, supervised
+
+Result = TypeVar("Result")
+READY_SECONDS = 3600
+
+
+class LaunchError(InputError):
+    """The server did not come up."""
+
+    log = ""
+
+
+class Lost(Exception):
+    """The trial's machine went away, which says nothing about the setup."""
+
+
+class Stopped(KeyboardInterrupt):
+    """The user asked for a stop from another thread."""
+
+
+@dataclass
+class Server:
+    url: str
+    owned: bool = False  # the kit started it, so nobody else is using it
+    api_key: str | None = field(default=None, repr=False)
+    log: Callable[[], str] = field(default=str, repr=False)
+    exited: Callable[[], bool] = field(default=bool, repr=False)
+    launch_seconds: float = 0
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+    stop: threading.Event = field(default_factory=threading.Event, repr=False)
+
+    def __post_init__(self) -> None:
+        try:
+            address = httpx.URL(self.url if "://" in self.url else f"http://{self.url}")
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
+            raise InputError(f"{Redactor().text(self.url)!r} is not a URL such as http://127.0.0.1:8000")
+        root = re.sub(r"(/v1(/chat/completions|/completions|/models)?)?/?$", "", address.path, count=1)
+        self._root = address.copy_with(path=root or "/")
+        self.on_loopback = bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", address.host))
+        direct = self.on_loopback or urllib.request.proxy_bypass(address.host)
+        self.proxy = None if direct else urllib.request.getproxies().get(address.scheme)
+        self.api_key = self.api_key or os.environ.get("BATCHLENS_API_KEY") or os.environ.get("OPENAI_API_KEY")
+        self.headers = {"Authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
+
+    def address(self, path: str) -> httpx.URL:
+        return self._root.copy_with(path=self._root.path.rstrip("/") + path)
+
+    def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = 10) -> httpx.Response | None:
+        """A side request, whose failure is an answer too."""
+        try:
+            # Loading certificates takes longer than the whole request.
+            verify = self._root.scheme == "https"
+            transport = httpx.HTTPTransport(verify=verify, proxy=self.proxy)
+            with httpx.Client(transport=transport, headers=self.headers, timeout=timeout) as client:
+                return client.request("GET" if body is None else "POST", self.address(path), json=body)
+        except httpx.HTTPError:
+            return None
+
+    def ready(self, engine: Engine) -> bool:
+        for path in dict.fromkeys([engine.ready, "/health", "/v1/models"]):
+            response = self.call(path)
+            if response is None or response.status_code not in (404, 405, 501):
+                return response is not None and response.status_code < 500
+        return True
+
+
+class Launcher(Protocol):
+    @property
+    def workers(self) -> int:
+        """How many trials may run side by side."""
+
+    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+        """Serve a setup, do the work beside it, and leave nothing running."""
+
+
+@dataclass
+class Running:
+    """A server that somebody else started."""
+
+    url: str
+    workers = 1
+
+    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+        server = Server(self.url, stop=stop)
+        if server.call("/v1/models") is None and server.call("/health") is None:
+            raise LaunchError(f"nothing answers at {Redactor().text(self.url)}; check the address and that it is up")
+        return work(server)
+
+
+@dataclass
+class Local:
+    """A process of this machine; or, with `start`, whatever the user's own commands deploy at `url`."""
+
+    engine: Engine
+    directory: Path = Path()
+    ready_seconds: float = READY_SECONDS
+    url: str = "http://127.0.0.1:{port}"
+    start: str | None = None
+    stop: str | None = None
+    workers = 1
+
+    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+        with self.serve(setup, stop) as server:
+            return work(server)
+
+    @contextmanager
+    def serve(self, setup: Setup, stop: threading.Event) -> Iterator[Server]:
+        began, port = time.monotonic(), _free_port()
+        server = Server(
+            self.url.replace("{port}", str(port)), owned=True, api_key=_api_key(setup, self.engine), stop=stop
+        )
+        if not self.start:
+            setup = on_loopback(setup, self.engine)
+        elif server.ready(self.engine):
+            raise LaunchError("a server already answers at `url`, and would be tested in place of the setup; stop it")
+        scratch = Path(tempfile.mkdtemp(prefix="batchlens-"))
+        config = scratch / setup.config_file
+        config.write_text(setup.config_at(port), "utf-8")
+        values = {"port": str(server.address("").port or port), "config": str(config), "python": sys.executable}
+        command = [expanded(word, values) for word in setup.command]
+        env = {name: expanded(value, values) for name, value in setup.env.items()}
+        stop_command = None
+        if self.start:
+            (scratch / "env").write_text("".join(f"{name}={value}\n" for name, value in env.items()), "utf-8")
+            values |= {"command": shlex.join(command), "env_file": str(scratch / "env")}
+            env |= {f"BATCHLENS_{name.upper()}": value for name, value in values.items()}
+            command, stop_command = ["sh", "-c", filled(self.start, values)], filled(self.stop or "", values)
+        with supervised(command, env, self.directory, scratch, stop_command) as process:
+            # A start command may return while its server lives on.
+            server.log, server.exited = process.log, lambda: process.status() not in (None, 0 if self.start else None)
+            self._wait_until_ready(server, process, Redactor(vars(setup), self.url))
+            server.launch_seconds, server.environment = time.monotonic() - began, {} if self.start else this_machine()
+            yield server
+        deadline = time.monotonic() + 120
+        while self.start and server.ready(self.engine) and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+    def _wait_until_ready(self, server: Server, process: Process, redactor: Redactor) -> None:
+        began = time.monotonic()
+        while not server.ready(self.engine):
+            waited = time.monotonic() - began
+            if server.exited() or waited > self.ready_seconds:
+                log = redactor.text(process.log())
+                what = (
+                    f"exited with status {process.status()}" if server.exited() else f"was not ready in {waited:.0f} s"
+                )
+                error = LaunchError(f"the server {what}. {why_it_failed(log)}".strip())
+                error.log = log
+                raise error
+            if server.stop.wait(min(1, 0.02 + waited / 20)):
+                raise Stopped
+
+
+def on_loopback(setup: Setup, engine: Engine) -> Setup:
+    """The setup on a free port of this machine alone, whatever address the pasted command had."""
+    wanted = {"--host": "127.0.0.1"} | ({} if "{port}" in str(setup) else {"--port": "{port}"})
+    changes = {flag: value for flag, value in wanted.items() if engine.programs or find(setup, engine, flag)}
+    if "--port" in wanted.keys() - changes.keys():
+        raise InputError(f"write {{port}} where `{setup.command[0]}` takes its port, as in --port {{port}}")
+    return edited(setup, engine, [edit_for(flag, value, engine) for flag, value in changes.items()])
+
+
+def _api_key(setup: Setup, engine: Engine) -> str | None:
+    given = value_of(setup, engine, "--api-key") or setup.env.get("VLLM_API_KEY") or setup.env.get("LLAMA_API_KEY")
+    return re.split("[ ,]", expanded(str(given), {}))[0] if given else None
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def this_machine() -> dict[str, str]:
+    facts = {"system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} CPU cores", "GPUs": "none found"}
+    if shutil.which("nvidia-smi"):
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        try:
+            gpus = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
+            name, _, facts["driver"] = gpus[0].rpartition(", ")
+            facts["GPUs"] = f"{len(gpus)} x {name}"
+        except (subprocess.SubprocessError, IndexError):
+            facts["GPUs"] = "nvidia-smi failed"
+    return facts

@@ -1,0 +1,68 @@
+"""Trials as Slurm jobs. The client runs in the job beside its server, which so stays on loopback."""
+
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..inputs import InputError
+from ..setups.setup import Setup
+from .launch import Local, Lost, Result, Server, Stopped
+from .process import supervised
+
+
+@dataclass
+class Slurm:
+    local: Local
+    workers: int
+    parameters: dict[str, Any]  # sbatch's, under submitit's names
+
+    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+        try:
+            import submitit
+        except ModuleNotFoundError:
+            raise InputError("Slurm needs submitit: in the checkout, run pip install '.[slurm]'") from None
+        if not shutil.which("sbatch"):
+            raise InputError("the case asks for Slurm, but sbatch is not on the PATH")
+        # The nodes must see this folder, and it holds the unmasked setup, so it is private and soon deleted.
+        scratch = Path(tempfile.mkdtemp(prefix=".batchlens-job-", dir=Path.home()))
+        with supervised(["true"], {}, Path(), scratch, stop=f"scancel --name={scratch.name}"):
+            try:
+                executor = submitit.SlurmExecutor(scratch, max_num_timeout=0)
+                executor.update_parameters(**{"time": 240, **self.parameters, "job_name": scratch.name})
+                job = executor.submit(_in_job, self.local, setup, work)
+            except (ValueError, submitit.core.utils.FailedJobError) as problem:
+                raise InputError(f"Slurm refused the job: {str(problem).strip().splitlines()[0]}") from None
+            checks = 0
+            # Without accounting a lost job never reports that it is done, so ask the queue.
+            while not job.paths.result_pickle.exists() and ((checks := checks + 1) % 20 or _queued(scratch.name)):
+                if stop.wait(0.25):
+                    raise Stopped
+            if not job.paths.result_pickle.exists():
+                raise Lost(f"Slurm job {job.job_id} ended without a result")
+            try:
+                result: Result | InputError = job.result()
+            except submitit.core.utils.UncompletedJobError as problem:
+                raise Lost(f"Slurm job {job.job_id} failed: {str(problem).strip().splitlines()[0]}") from None
+        if isinstance(result, InputError):
+            raise result
+        return result
+
+
+def _in_job(local: Local, setup: Setup, work: Callable[[Server], Result]) -> Result | InputError:
+    # Slurm signals every process of a job that it ends. Dying with the server keeps that from counting as a crash.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    try:
+        return local.run(setup, work, threading.Event())
+    except InputError as problem:
+        return problem
+
+
+def _queued(name: str) -> bool:
+    queue = subprocess.run(["squeue", "--noheader", f"--name={name}"], capture_output=True, text=True)
+    return bool(queue.returncode or queue.stdout.strip())

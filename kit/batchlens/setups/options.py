@@ -1,0 +1,191 @@
+"""Which options a failing setup has, and the setup with some of them off."""
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..inputs import InputError, suggestion
+from ..masking import is_secret
+from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, settings
+from .setup import OMIT, Edit, Key, Option, Setup
+from .table import Engine, Suspect, known_engines
+
+MAX_OPTIONS = 60
+
+
+@dataclass(frozen=True)
+class Switchboard:
+    failing: Setup
+    engine: Engine
+    options: tuple[Option, ...]
+    positional: tuple[str, ...] = ()
+    held: tuple[str, ...] = ()  # differences from `working` that no trial toggles
+
+    def setup(self, off: Collection[str]) -> Setup:
+        edits = [edit for option in self.options if option.name in off for edit in option.off]
+        # A pin holds a setting still only for as long as its own option is on.
+        own = [option.off[0] for option in self.options if option.name in off]
+        return edited(self.failing, self.engine, [*edits, *own], self.positional) if off else self.failing
+
+    def named(self, name: str) -> str:
+        """The option that a user means by a name, with or without its dashes or its block."""
+        names = [option.name for option in self.options]
+        matches = [n for n in names if n == name] or [n for n in names if _bare(name) in (_bare(n), _bare(n, True))]
+        matches = matches or [o.name for o in self.options if o.off[0][0] == key_of(name, self.engine)]
+        if len(matches) != 1:
+            raise InputError(f"{name} is not one option of this case; {suggestion(name, names)}")
+        return matches[0]
+
+    def with_dependents(self, off: Iterable[str]) -> list[str]:
+        off = set(off)
+        for _ in self.options:
+            off |= {option.name for option in self.options if off.intersection(option.needs)}
+        return [option.name for option in self.options if option.name in off]
+
+    def all_but(self, on: Iterable[str]) -> list[str]:
+        """What is off when only these options, and what they need, are on."""
+        on = set(on)
+        return [o.name for o in self.options if not on.intersection(self.with_dependents([o.name]))]
+
+
+def _bare(name: str, last_part: bool = False) -> str:
+    return (name.split(".")[-1] if last_part else name).lstrip("-").replace("_", "-").lower()
+
+
+def value_of(setup: Setup, engine: Engine, name: str, default: Any = None) -> Any:
+    setting = find(setup, engine, name)
+    return default if setting is None else setting.value
+
+
+def with_dialect(engine: Engine, setup: Setup) -> Engine:
+    """Until the engine or the user gives a version, the config's own keys date it."""
+    if engine.version:
+        return engine
+    dated = (entry["version"] for entry in engine.dialects if any(find(setup, engine, k) for k in entry["keys"]))
+    return engine.at(next(dated, None))
+
+
+def _same(one: Any, other: Any) -> bool:
+    return str(one).lower() == str(other).lower()
+
+
+def is_on(suspect: Suspect, setup: Setup, engine: Engine) -> bool:
+    value = value_of(setup, engine, suspect.name, suspect.default)
+    if value is None or _same(value, suspect.default if suspect.safe == OMIT else suspect.safe):
+        return False
+    return not suspect.when or bool(re.search(suspect.when, str(setup), re.IGNORECASE))
+
+
+def _differences(failing: Setup, working: Setup, engine: Engine) -> tuple[list[Option], tuple[str, ...]]:
+    # `server --switch MODEL` and `server MODEL` share a positional word that the first alone does not reveal.
+    both = [pieces(setup.command, engine) for setup in (failing, working)]
+    positional = {piece.words[0] for parts in both for piece in parts if piece.key == POSITIONAL}
+    last = [parts[-1] for parts in both]
+    if last[0].key != last[1].key and last[0].words[-1] == last[1].words[-1] and "/" in last[0].words[-1]:
+        positional.add(last[0].words[-1])
+    leaves = [settings(setup, engine) for setup in (failing, working)]
+    whole = {key for side in leaves for key in side}
+    for key in (key_of(suspect.name, engine) for suspect in engine.suspects if suspect.safe == OMIT):
+        whole |= {key} if not all(any(k[: len(key)] == key for k in side) for side in leaves) else set()
+    whole -= {key for side in leaves for key, setting in side.items() if setting.value == {}}
+    ours, theirs = (settings(setup, engine, positional, whole) for setup in (failing, working))
+    defaults = {key_of(s.name, engine): s.default for s in engine.current_suspects if s.default is not None}
+    options = []
+    for key in ours | theirs:
+        mine, safe = ours.get(key), theirs.get(key)
+        values = [side.value if side else defaults.get(key, OMIT) for side in (mine, safe)]
+        written = (mine or theirs[key]).name
+        if values[0] == values[1] or key in ADDRESS:
+            continue
+        if key == POSITIONAL and mine:
+            written = next((word for word in mine.words if not safe or word not in safe.words), written)
+        options.append(Option(written, ((key, OMIT if safe is None else list(safe.words) or safe.value),)))
+    return options, tuple(sorted(positional))
+
+
+def _switch_off(name: str, safe: Any, failing: Setup, engine: Engine) -> Option:
+    setting, edit = find(failing, engine, name), edit_for(name, safe, engine)
+    # The user's config file may hold what the table knows as a flag.
+    in_config: list[Edit] = [(setting.key, OMIT)] if setting and setting.key != edit[0] else []
+    return Option(setting.name if setting else name, (edit, *in_config))
+
+
+def _safe_value(setting: Setting) -> Any:
+    return not setting.value if setting.key[0] == "config" and isinstance(setting.value, bool) else OMIT
+
+
+def _chosen(suspects: Iterable[str], board: Switchboard) -> list[Option]:
+    options = []
+    for name in suspects:
+        if isinstance(suspects, Mapping):
+            options.append(
+                _switch_off(name, OMIT if suspects[name] is None else suspects[name], board.failing, board.engine)
+            )
+            continue
+        try:
+            known = board.named(str(name))
+            options += [option for option in board.options if option.name == known]
+        except InputError:
+            if not (setting := find(board.failing, board.engine, str(name))):
+                written = [s.name for s in settings(board.failing, board.engine).values() if len(s.key) > 1]
+                known = suggestion(str(name), [*dict.fromkeys([*(o.name for o in board.options), *written])])
+                raise InputError(f"the suspect {name} is not in the failing setup; {known}") from None
+            options.append(_switch_off(name, _safe_value(setting), board.failing, board.engine))
+    return options
+
+
+def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine: Engine, pin: bool) -> Option:
+    """Add what the table knows of an option: its prior, what it needs, and what must be held still."""
+    suspect = next((s for s in engine.current_suspects if key_of(s.name, engine) == option.off[0][0]), None)
+    if suspect is None:
+        return option
+    needed = names.get(key_of(suspect.needs, engine)) if suspect.needs else None
+    pins = []
+    for name, value in suspect.pins.items():
+        rule = value if isinstance(value, Mapping) else {"value": value}
+        if not any(find(failing, engine, other) for other in rule.get("unless", [name])):
+            pins.append(edit_for(name, rule["value"], engine))
+    # Against `working`, the user's two setups are the ends of the search, so nothing is added to them.
+    reaches_safe = pin or option.off[0][1] == edit_for(suspect.name, suspect.safe, engine)[1]
+    return replace(
+        option,
+        off=(*option.off, *(pins if pin else [])),
+        needs=(needed,) if needed else (),
+        weight=suspect.weight,
+        shown_on=suspect.shown_on if reaches_safe else None,
+    )
+
+
+def _is_cap(option: Option, engine: Engine) -> bool:
+    """A cap on the batch size hides a fault without causing it. An unknown engine may use anyone's name for it."""
+    engines = [engine] if engine.programs else known_engines().values()
+    caps = {_bare(name) for e in engines for cap in e.caps for name in (cap, *e.aliases.get(cap, []))}
+    return _bare(option.name) in caps
+
+
+def _is_key(option: Option, failing: Setup, engine: Engine) -> bool:
+    sides = (settings(setup, engine) for setup in (failing, edited(failing, engine, option.off)))
+    return any(is_secret(option.name, side[key].value) for side in sides if (key := option.off[0][0]) in side)
+
+
+def switchboard(
+    failing: Setup, engine: Engine, working: Setup | None = None, suspects: Iterable[str] | None = None
+) -> Switchboard:
+    positional: tuple[str, ...] = ()
+    if working:
+        options, positional = _differences(failing, working, engine)
+    else:
+        table = {suspect.name: suspect for suspect in engine.current_suspects}
+        on = [s for s in table.values() if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))]
+        options = [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
+    differences = [option.name for option in options if working]
+    if suspects is not None:
+        options = _chosen(suspects, Switchboard(failing, engine, tuple(options)))
+    options = list({o.name: o for o in options if not (_is_cap(o, engine) or _is_key(o, failing, engine))}.values())
+    if len(options) > MAX_OPTIONS:
+        raise InputError(f"{len(options)} options are over the limit of {MAX_OPTIONS}; narrow them with `suspects`")
+    names = {option.off[0][0]: option.name for option in options}
+    annotated = tuple(_annotated(option, names, failing, engine, pin=working is None) for option in options)
+    held = tuple(name for name in differences if name not in names.values())
+    return Switchboard(failing, engine, annotated, positional, held)

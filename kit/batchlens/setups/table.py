@@ -1,0 +1,117 @@
+"""Engine tables: YAML files that docs/engines.md describes."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from ..inputs import InputError, checked, parse_yaml, read_text, suggestion
+from .setup import OMIT
+
+TABLES = Path(__file__).with_name("tables")
+Entry = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Suspect:
+    name: str
+    safe: Any = OMIT
+    default: Any = None
+    weight: float = 1.0
+    needs: str | None = None
+    pins: dict[str, Any] = field(default_factory=dict)
+    when: str | None = None
+    feature: str | None = None
+    shown_on: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str = "unknown"
+    programs: list[str] = field(default_factory=list)
+    owned_by: str | None = None
+    config_flags: list[str] = field(default_factory=lambda: ["--config", "--extra_llm_api_options"])
+    config_holds_flags: bool = False
+    aliases: dict[str, list[str]] = field(default_factory=dict)
+    caps: list[str] = field(default_factory=list)
+    context: list[str] = field(default_factory=list)
+    token_budget: str | None = None
+    suspects: list[Suspect] = field(default_factory=list)
+    conflicts: list[Entry] = field(default_factory=list)
+    dialects: list[Entry] = field(default_factory=list)
+    ready: str = "/health"
+    lists_its_model: bool = True
+    version_at: Entry | None = None
+    effective: Entry | None = None
+    batch_log: str | None = None
+    batch_metric: str | None = None
+    reset_cache: str | None = None
+    solo_fields: list[str] = field(default_factory=lambda: ["cache_salt", "prompt_logprobs"])
+    logprobs_unsafe: str | None = None
+    version: str | None = None
+
+    def at(self, version: str | None) -> "Engine":
+        return replace(self, version=version)
+
+    def covers(self, since: str | None, until: str | None) -> bool:
+        """Whether an entry holds for this version. An unknown version counts as the newest."""
+        version = release(self.version or "9999")
+        return (not since or version >= release(since)) and (not until or version < release(until))
+
+    @property
+    def current_suspects(self) -> list[Suspect]:
+        return [suspect for suspect in self.suspects if self.covers(suspect.since, suspect.until)]
+
+
+def release(text: str) -> Version:
+    """The release that a version belongs to. A candidate sorts with its release, in the order of its number."""
+    numbers = re.search(r"(\d+(?:\.\d+)*)(?:rc(\d+))?", str(text))
+    if not numbers:
+        raise InputError(f"{text!r} is not a version; write one such as 0.19.0")
+    return Version(f"{numbers[1]}.post{numbers[2] or 999}")
+
+
+def _read(path: Path) -> Engine:
+    table = checked(parse_yaml(read_text(path), str(path)), {f.name: object for f in fields(Engine)}, str(path))
+    entries = table.pop("suspects", [])
+    for entry in entries:
+        checked(entry, {f.name: object for f in fields(Suspect)}, f"a suspect of {path}")
+    if not all("name" in entry for entry in [table, *entries]):
+        raise InputError(f"{path}: the table and each of its suspects need a name")
+    return Engine(**table, suspects=[Suspect(**entry) for entry in entries])
+
+
+@cache
+def known_engines() -> dict[str, Engine]:
+    return {engine.name: engine for engine in map(_read, sorted(TABLES.glob("*.yaml")))}
+
+
+def named_engine(name: str, directory: Path = Path()) -> Engine:
+    if name.endswith((".yaml", ".yml")):
+        return _read(directory / Path(name).expanduser())
+    for engine in known_engines().values():
+        if _plain(name) in map(_plain, [engine.name, engine.owned_by or "", *engine.programs]):
+            return engine
+    raise InputError(f"unknown engine {name!r}; {suggestion(name, known_engines())} (or give a table's path)")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def program_index(command: Sequence[str], engine: Engine) -> int | None:
+    """Where the engine's own program stands in a command, behind any wrapper."""
+    names = [Path(word).name.removesuffix(".py") for word in command]
+    # Past --port, a word such as `vllm` is the value of a flag.
+    own_flags = command.index("--port") if "--port" in command else len(command)
+    return next((index for index, name in enumerate(names[:own_flags]) if name in engine.programs), None)
+
+
+def engine_of(command: Sequence[str]) -> Engine:
+    return next((e for e in known_engines().values() if program_index(command, e) is not None), Engine())

@@ -1,0 +1,1 @@
+"""What can be told from logs, commands and limits, without a trial."""

@@ -1,0 +1,1 @@
+"""The trial loop, its policies, and the runner that reuses and budgets launches."""

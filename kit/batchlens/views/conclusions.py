@@ -1,0 +1,113 @@
+"""What an investigation's trials add up to, in words. Everything here follows from the stored trials alone."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..records import Trial, Verdict
+from ..search.fault import BY_HAND, observations
+from ..search.planner import Answer, Planner
+from ..setups.setup import Option, described
+
+
+@dataclass
+class Findings:
+    options: Sequence[Option]
+    trials: Sequence[Trial]
+    held: Sequence[str] = ()
+    sweep: Trial | None = field(init=False)
+    answer: Answer | None = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose == "sweep"), None)
+        searching = self.options and (self.sweep.outcome == "corrupt" if self.sweep else self.trials)
+        self.answer = self.planner().answer() if searching else None
+
+    def planner(self) -> Planner:
+        # Once the kit launches setups itself, a fix entered by hand is a hint and no proof.
+        launched = any(trial.purpose == "isolate" for trial in self.trials)
+        return Planner(self.options, observations(self.options, self.trials, trust_by_hand=not launched))
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.sweep:
+            return self.sweep.verdict
+        if self.trials:
+            return Verdict("inconclusive", "The kit has launched nothing: this rests on trials entered by hand.")
+        return Verdict("inconclusive", "Nothing has run yet. Start with sweep().")
+
+    @property
+    def causes(self) -> list[list[str]]:
+        return sorted(self.answer.proven, key=len) if self.answer else []
+
+    @property
+    def fix(self) -> Trial | None:
+        off = self.answer.fix if self.answer else None
+        return next((t for t in reversed(self.trials) if off and t.off == off and t.outcome == "clean"), None)
+
+    @cached_property
+    def next(self) -> list[str] | None:
+        """The options to switch off in the most telling launch."""
+        return next((step.off for step in self.planner().steps()), None) if self.answer else None
+
+    def fix_diff(self) -> list[str]:
+        if not (self.fix and self.fix.setup and self.sweep and self.sweep.setup):
+            return []
+        return list(difflib.unified_diff(self.sweep.setup.lines(), self.fix.setup.lines(), n=999, lineterm=""))[3:]
+
+    def cleared(self) -> dict[str, float]:
+        """Options that are probably part of no cause, with that probability."""
+        suspicion = self.answer.suspicion if self.answer else {}
+        tested = {name for t in self.trials if t.outcome == "clean" for name in suspicion if name not in t.off}
+        return {name: 1 - chance for name, chance in suspicion.items() if chance < 0.05 and name in tested}
+
+    def sentences(self) -> list[str]:
+        answer = self.answer
+        held = [
+            f"`working` also differs in {', '.join(self.held)}, which no trial changed. Caps on the batch size only "
+            "hide a fault, so they are never toggled; nor are keys, or what `suspects` leaves out."
+        ] * bool(self.held)
+        if answer is None:
+            no_options = self.verdict.kind == "corrupt" and not self.options
+            advice = held or ["Give launch commands as `failing` and `working`."]
+            return ["There are no options to toggle.", *advice] * no_options
+        if answer.complete and not answer.proven:
+            return ["No option explains the fault: the safe setup, with every option off, fails too.", *held]
+        lines = [
+            f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {self._together(cause)}."
+            for number, cause in enumerate(self.causes, 1)
+        ]
+        if answer.fix:
+            by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose == BY_HAND else ""
+            lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
+        if not answer.complete:
+            likeliest = " or ".join(f"({self._together(cause)})" if cause else "no option" for cause in answer.causes)
+            lines.append(
+                f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
+            )
+            stuck = "No further launch can settle it; see the unresolved trials."
+            lines.append(stuck if self.next is None else f"Next, try: {described(self.options, self.next)}.")
+        return lines
+
+    def summary(self) -> dict[str, Any]:
+        verdict = self.verdict
+        return {
+            "verdict": verdict.kind,
+            "reason": verdict.reason,
+            "symptoms": verdict.symptoms,
+            "threshold": verdict.threshold,
+            "causes": self.causes,
+            "search": self.answer and ("complete" if self.answer.complete else "inconclusive"),
+            "fix": self.answer and self.answer.fix,
+            "next": self.next,
+            "cleared": list(self.cleared()),
+            "conclusion": self.sentences(),
+            "launches": sum(trial.launch_seconds > 0 for trial in self.trials),
+            "requests": sum(trial.requests for trial in self.trials),
+            "minutes": round(sum(trial.seconds for trial in self.trials) / 60, 1),
+        }
+
+    def _together(self, cause: Sequence[str]) -> str:
+        return " together with ".join(option.label for option in self.options if option.name in cause)

@@ -1,0 +1,72 @@
+import json
+import random
+
+import pytest
+from batchlens.records import Output
+from batchlens.servers.wire import Reader
+from support import TESTS
+
+BODIES = {path.stem: path.read_bytes() for path in (TESTS / "samples" / "wire").iterdir()}
+
+
+def read(*pieces):
+    reader = Reader(Output())
+    for piece in pieces:
+        reader.feed(piece)
+    reader.close()
+    return reader.output
+
+
+def stream(*deltas):
+    return b"".join(f"data: {json.dumps({'choices': [delta]})}\r\n\r\n".encode() for delta in deltas)
+
+
+def test_real_bodies():
+    chat = read(BODIES["chat_nonstream_logprobs"])
+    assert (chat.text, chat.finish_reason, chat.usage["completion_tokens"]) == ("The moon. It", "length", 4)
+    assert chat.logprobs[1]["top_logprobs"][1] == {"token": " Moon", "logprob": -3.4896}
+    assert read(BODIES["chat_stream_eos"]).finish_reason == "stop"
+    assert read(BODIES["completions_stream_multibyte"]).text.startswith("🎉🎉")
+    assert "Context size has been exceeded" in read(BODIES["error_midstream_kv_full"]).error
+
+
+@pytest.mark.parametrize("name", BODIES)
+def test_where_a_body_is_cut_into_pieces_does_not_matter(name):
+    body, draw = BODIES[name], random.Random(0)
+    for _ in range(20):
+        cuts = [0, *sorted(draw.sample(range(len(body)), 12)), len(body)]
+        assert read(*(body[a:b] for a, b in zip(cuts, cuts[1:], strict=False))) == read(body)
+
+
+def test_a_stream_that_ends_early_is_an_error():
+    body = BODIES["chat_stream_logprobs"]
+    for end in range(0, body.index(b'"finish_reason":"length"'), 37):
+        assert read(body[:end]).error
+
+
+def test_garbled_bodies_never_raise():
+    draw = random.Random(0)
+    for _ in range(1000):
+        body = bytearray(draw.choice(list(BODIES.values())))
+        start = draw.randrange(len(body))
+        body[start : start + draw.randrange(9)] = draw.choice([b"null", b"[]", b"\xff", b"\n", b"1", b'"'])
+        assert isinstance(read(bytes(body)).text, str)
+
+
+def test_reasoning_tool_calls_and_completions_logprobs():
+    output = read(
+        b": ping\n\n",
+        stream(
+            {"delta": {"reasoning_content": "Hm", "content": None}},
+            {"delta": {"tool_calls": [{"index": 0, "function": {"name": "f", "arguments": '{"a"'}}]}},
+            {"delta": {"tool_calls": [{"index": 0, "function": {"arguments": ": 1}"}}]}},
+            {"text": "x", "logprobs": {"tokens": ["x"], "token_logprobs": [-1], "top_logprobs": [{"y": -2}]}},
+            {"delta": {}, "finish_reason": "tool_calls"},
+        ),
+    )
+    assert (output.reasoning, output.tool_calls) == ("Hm", [{"name": "f", "arguments": '{"a": 1}'}])
+    assert output.logprobs == [{"token": "x", "logprob": -1, "top_logprobs": [{"token": "y", "logprob": -2}]}]
+
+
+def test_an_error_followed_by_done_is_still_an_error():
+    assert "boom" in read(stream({"delta": {"content": "a"}}), b'data: {"error": "boom"}\n\ndata: [DONE]\n\n').error

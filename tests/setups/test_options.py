@@ -1,0 +1,154 @@
+import random
+from pathlib import Path
+
+import batchlens as bl
+import pytest
+from batchlens.case import read_case
+from batchlens.servers.logs import explain_log
+from batchlens.setups.table import known_engines
+from support import mock_case
+
+
+def board(failing, working=None, **keys):
+    return read_case({"failing": failing, "working": working, **keys}).switchboard()
+
+
+def names(switchboard):
+    return [option.name for option in switchboard.options]
+
+
+@pytest.mark.parametrize(
+    ("failing", "working", "expected"),
+    [
+        ("vllm serve M -tp 2 --kv_cache_dtype=fp8", "vllm serve M --tensor-parallel-size 2", ["--kv_cache_dtype"]),
+        ("vllm serve M --async-scheduling", "vllm serve M --no-async-scheduling", ["--async-scheduling"]),
+        ("vllm serve M --max-num-seqs 64", "vllm serve M --max-num-seqs 1 --enforce-eager", ["--enforce-eager"]),
+        ("vllm serve M --enable-prefix-caching", "vllm serve M", []),
+        ("new/vllm serve M", "old/vllm serve M", ["program version"]),
+        ("vllm serve A", "vllm serve B", ["A"]),
+        ("PDL=1 mpirun -n 8 trtllm-serve M", "mpirun -n 8 trtllm-serve M", ["PDL"]),
+        ("x --port 1 --fast org/model", "x --port 2 org/model", ["--fast"]),
+        ("x --port 1 --sizes 1 2 4 --max-batch-size 8", "x --port 1 --sizes 1 --max-batch-size 1", ["--sizes"]),
+        ("python new.py --port 1 --seed -1", "python old.py --port 1", ["program version", "--seed"]),
+    ],
+)
+def test_options_are_the_differences_as_the_user_wrote_them(failing, working, expected):
+    assert names(board(failing, working)) == expected
+
+
+def test_all_off_is_the_working_setup_and_each_toggle_changes_one_thing():
+    draw = random.Random(0)
+    for _ in range(100):
+        sides = [
+            {
+                "command": [
+                    "x",
+                    "--port",
+                    "{port}",
+                    *(w for f in "abcd" if draw.random() < 0.6 for w in (f"--{f}", draw.choice("12"))),
+                ],
+                "config": {
+                    "k": 0,
+                    "block": {"z": 0} | {key: draw.random() < 0.5 for key in "pq" if draw.random() < 0.7},
+                },
+                "env": {name: draw.choice("01") for name in "EF" if draw.random() < 0.5},
+            }
+            for _ in range(2)
+        ]
+        switches = board(*sides)
+        for off in [names(switches), *([name] for name in names(switches))]:
+            setup = switches.setup(off)
+            toggled = {"command": list(setup.command), "config": dict(setup.config), "env": dict(setup.env)}
+            assert sorted(names(board(toggled, sides[1]))) == sorted(set(names(switches)) - set(off))
+
+
+def test_features_that_are_on_by_default_are_suspects():
+    switches = board('vllm serve M --max-num-batched-tokens 512 -cc \'{"custom_ops": ["all"]}\'')
+    assert {"--enable-prefix-caching", "--async-scheduling"} <= set(names(switches))
+    assert "--max-num-batched-tokens" not in str(switches.setup(["--enable-chunked-prefill"]))
+    assert '{"custom_ops": ["all"], "cudagraph_mode": "NONE"}' in switches.setup(["-cc.cudagraph_mode"]).command
+
+
+def test_a_flag_in_a_config_file_is_toggled_there():
+    Path("c.yaml").write_text("kv-cache-dtype: fp8\nenable-prefix-caching: false\nno-async-scheduling: true")
+    switches = board("vllm serve M --config c.yaml")
+    assert "kv-cache-dtype" not in switches.setup(["kv-cache-dtype"]).config
+    assert "--enable-prefix-caching" in names(switches) and "no-async-scheduling" not in names(switches)
+    assert "silently drops" in repr(bl.triage("c.yaml", engine="vllm"))
+
+
+def test_llamacpp_pins_its_slots_and_takes_dependents_along():
+    switches = board("llama-server -m M -ctv q8_0 --host 0.0.0.0 --port 8080")
+    assert str(switches.setup(["--kv-unified"])).endswith("--host 127.0.0.1 --port {port} --no-kv-unified --parallel 4")
+    assert switches.with_dependents(["--flash-attn"]) == ["--flash-attn", "-ctv"]
+
+
+def test_suspects_and_a_table_of_ones_own():
+    assert str(board("x --port {port} --a --b 2", suspects={"--b": 1}).setup(["--b"])) == "x --port {port} --a --b 1"
+    assert names(board("x --port {port} --a --b 2", suspects=["--a"])) == ["--a"]
+    Path("mine.yaml").write_text("name: mine\nprograms: [x]\nsuspects: [{name: --turbo, default: true, safe: false}]")
+    assert board("x", engine="mine.yaml").setup(["--turbo"]).command[-1] == "--no-turbo"
+
+
+def test_every_need_names_a_suspect():
+    for engine in known_engines().values():
+        assert {s.needs for s in engine.suspects} - {None} <= {s.name for s in engine.suspects}
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        (
+            "ValueError: The sum of prompt length (9351.0), query length (0) should not exceed max_num_tokens (8192)",
+            "Raise max_num_tokens",
+        ),
+        ("ValueError: LLM got invalid argument: pytorch_backend_config", "key names"),
+        (
+            "Assertion failed: When KV cache block reuse is set, model has to be built with paged context FMHA support",
+            "paged_context_fmha",
+        ),
+        (
+            "RuntimeError: CUDA out of memory occurred when warming up sampler with 256 dummy requests.",
+            "Lower max_num_seqs",
+        ),
+        ("Value error, max_num_batched_tokens (2048) is smaller than max_model_len (40960).", "Raise max_num_batched"),
+        ("RuntimeError: NCCL error: unhandled system error", "NCCL_DEBUG"),
+        ("Sequence group 127 is preempted by PreemptionMode.RECOMPUTE mode", "Raise gpu_memory"),
+        ("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.", "Raise --mem-fraction"),
+        ("Not enough memory to handle 4096 prefill tokens.", "Lower --max-batch-prefill"),
+        ("panic: failed to decode batch: could not find a kv cache slot (length: 6656)", "OLLAMA_NUM_PARALLEL"),
+        ("KeyError: 'something new'", "Start from this line"),
+    ],
+)
+def test_the_first_real_error_among_ranks_frames_and_echoes(line, remedy):
+    ranks = "".join(
+        f'[rank{n}]: Traceback (most recent call last):\n[rank{n}]:   File "a.py", line 3\n[rank{n}]: {line}\n'
+        for n in range(8)
+    )
+    [finding] = explain_log(f"INFO no errors so far\n{ranks}")
+    assert remedy in finding.remedy and line[:30] in finding.cause + finding.evidence
+
+
+def test_a_clean_log_has_no_findings():
+    assert explain_log("INFO loading\nWARNING: ImportError ignored\nINFO ready") == []
+
+
+@pytest.mark.parametrize(
+    ("failing", "working", "undoing"),
+    [
+        ("x --port {port} --fusion-pass on", "x --port {port} --fusion-pass off", "use --fusion-pass off"),
+        ("x --port {port} --per_token", "x --port {port}", "remove --per_token"),
+        ("x --port {port} modelB", "x --port {port} modelA", "use modelA"),
+        ("vllm serve --trust-remote-code org/b", "vllm serve --trust-remote-code org/a", "use serve org/a"),
+    ],
+)
+def test_no_difference_is_lost_or_blamed_on_its_neighbour(failing, working, undoing):
+    case = bl.Investigation({"failing": failing, "working": working})
+    assert [row["to switch it off"] for row in case.options.rows] == [undoing]
+    assert case.setup(case.board.options[0].name).startswith(working.replace("serve --trust-remote-code org/a", ""))
+
+
+def test_differences_that_are_never_toggled_are_named_when_no_option_explains_the_fault():
+    keys = mock_case("--causes always", "--a --max-num-seqs 64 --admin-token hunter2")
+    bl.Investigation(keys, "run").isolate()
+    assert "also differs in --max-num-seqs, --admin-token" in repr(bl.Investigation("run").conclusion())
