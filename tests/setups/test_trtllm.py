@@ -5,7 +5,7 @@ from pathlib import Path
 import batchlens as bl
 import pytest
 import yaml
-from support import MOCK, TESTS
+from support import MOCK, TESTS, journal
 
 THREADS = bl.DATA / "threads"
 CASE = yaml.safe_load((bl.DATA / "cases" / "trtllm-4037.yaml").read_text())
@@ -52,6 +52,13 @@ def test_an_investigation_finds_both_causes_and_never_asks_mtp_for_logprobs():
     conclusion = stand_in_case("0.19.0", REPORTED | {"enable_chunked_prefill": True}).isolate()
     overlap, _, padding = DIALECTS["0.19.0"][1]
     assert conclusion.causes == [["enable_chunked_prefill"], [overlap, padding]]
+
+
+@pytest.mark.parametrize("method", ["Eagle", "NGram", None])
+def test_logprobs_are_asked_for_only_without_speculation(method, log):
+    config = {"speculative_config": {"decoding_type": method} if method else None}
+    assert stand_in_case("1.3.0rc3", config, STAND_IN_JOURNAL=str(log)).sweep().verdict == "healthy"
+    assert any("logprobs" in request["fields"] for request in journal(log, "fields")) == (method is None)
 
 
 def test_a_command_without_a_config_file_is_given_one_to_toggle_with():

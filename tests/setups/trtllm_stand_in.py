@@ -49,7 +49,7 @@ def effective(config):
         and bool(graphs.get("enable_padding") or block.get("cuda_graph_padding_enabled")),
         "enable_chunked_prefill": config.get("enable_chunked_prefill", False),
         "enable_block_reuse": cache.get("enable_block_reuse", True),
-        "speculative_config": config.get("speculative_config", {}).get("decoding_type"),
+        "speculative_config": (config.get("speculative_config") or {}).get("decoding_type"),
     }
 
 
@@ -83,5 +83,6 @@ def main():
         print("LLM Args:\n" + " ".join(f"{key}={value}" for key, value in on.items()))
     options = mock_server.parse(["--port", flags.port, "--gather", "0.01"])
     options.faulty = on["enable_padding"] and not on["disable_overlap_scheduler"] or on["enable_chunked_prefill"]
+    options.journal = os.environ.get("STAND_IN_JOURNAL")
     options.speculates = on["speculative_config"]
     mock_server.serve(options, Handler)

@@ -13,8 +13,8 @@ version_at: {path: /version, key: version}
 effective: {log: "LLM Args:"}
 batch_log: 'num_scheduled_requests(?::| =) (\d+)'
 solo_fields: [cache_salt]
-# With MTP, a request for logprobs fails every request in flight.
-logprobs_unsafe: MTP
+# With speculation, a request for logprobs can fail every request in flight. A wrapper may name only the method.
+logprobs_unsafe: 'speculative(?!_config\W+(?:null|None))|MTP|EAGLE'
 dialects:
   - {version: 0.19.0, keys: [pytorch_backend_config.enable_overlap_scheduler]}
   - {version: 0.20.0, keys: [pytorch_backend_config]}
