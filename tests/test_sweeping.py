@@ -85,8 +85,9 @@ def test_256_requests_are_really_in_flight(log):
 
 
 def test_the_key_comes_from_the_environment_and_is_never_shown(monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "wrong-key-123")
+    monkeypatch.setenv("BATCHLENS_API_KEY", "wrong-key-123")
     run = swept("--api-key right-key-456")
+    assert "set BATCHLENS_API_KEY" in run.reason
     assert "HTTP 401" in run.reason and "wrong-key" not in run.reason + run.outputs.to_csv()
     monkeypatch.setenv("BATCHLENS_API_KEY", "right-key-456")
     assert swept("--api-key right-key-456", [8]).verdict == "healthy"

@@ -11,14 +11,11 @@ import sys
 import tempfile
 import threading
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
-
-import httpx
 
 from ..inputs import InputError
 from ..masking import Redactor
@@ -26,11 +23,13 @@ from ..setups.options import value_of
 from ..setups.settings import edit_for, edited, find
 from ..setups.setup import Setup, expanded, filled
 from ..setups.table import Engine
+from .address import Server as Server
 from .logs import why_it_failed
 from .process import Process, supervised
 
 Result = TypeVar("Result")
 READY_SECONDS = 3600
+CLOSING_SECONDS = 10  # how long a server may go on answering after `stop` has returned
 
 
 class LaunchError(InputError):
@@ -39,60 +38,18 @@ class LaunchError(InputError):
     log = ""
 
 
+class StopError(InputError):
+    """The server may still be running, so nothing more should be launched."""
+
+    finished: Any = None  # the result of the work, if that was done: it is sound, and the caller should keep it
+
+
 class Lost(Exception):
     """The trial's machine went away, which says nothing about the setup."""
 
 
 class Stopped(KeyboardInterrupt):
     """The user asked for a stop from another thread."""
-
-
-@dataclass
-class Server:
-    url: str
-    owned: bool = False  # the kit started it, so nobody else is using it
-    api_key: str | None = field(default=None, repr=False)
-    log: Callable[[], str] = field(default=str, repr=False)
-    exited: Callable[[], bool] = field(default=bool, repr=False)
-    launch_seconds: float = 0
-    environment: dict[str, str] = field(default_factory=dict, repr=False)
-    stop: threading.Event = field(default_factory=threading.Event, repr=False)
-
-    def __post_init__(self) -> None:
-        try:
-            address = httpx.URL(self.url if "://" in self.url else f"http://{self.url}")
-        except httpx.InvalidURL:
-            address = httpx.URL()
-        if address.scheme not in ("http", "https") or not address.host or (address.port or 0) > 65535:
-            raise InputError(f"{Redactor().text(self.url)!r} is not a URL such as http://127.0.0.1:8000")
-        root = re.sub(r"(/v1(/chat/completions|/completions|/models)?)?/?$", "", address.path, count=1)
-        self._root = address.copy_with(path=root or "/")
-        self.on_loopback = bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", address.host))
-        direct = self.on_loopback or urllib.request.proxy_bypass(address.host)
-        self.proxy = None if direct else urllib.request.getproxies().get(address.scheme)
-        self.api_key = self.api_key or os.environ.get("BATCHLENS_API_KEY") or os.environ.get("OPENAI_API_KEY")
-        self.headers = {"Authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
-
-    def address(self, path: str) -> httpx.URL:
-        return self._root.copy_with(path=self._root.path.rstrip("/") + path)
-
-    def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = 10) -> httpx.Response | None:
-        """A side request, whose failure is an answer too."""
-        try:
-            # Loading certificates takes longer than the whole request.
-            verify = self._root.scheme == "https"
-            transport = httpx.HTTPTransport(verify=verify, proxy=self.proxy)
-            with httpx.Client(transport=transport, headers=self.headers, timeout=timeout) as client:
-                return client.request("GET" if body is None else "POST", self.address(path), json=body)
-        except httpx.HTTPError:
-            return None
-
-    def ready(self, engine: Engine) -> bool:
-        for path in dict.fromkeys([engine.ready, "/health", "/v1/models"]):
-            response = self.call(path)
-            if response is None or response.status_code not in (404, 405, 501):
-                return response is not None and response.status_code < 500
-        return True
 
 
 class Launcher(Protocol):
@@ -131,8 +88,14 @@ class Local:
     workers = 1
 
     def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
-        with self.serve(setup, stop) as server:
-            return work(server)
+        finished = None
+        try:
+            with self.serve(setup, stop) as server:
+                finished = work(server)
+        except StopError as failure:
+            failure.finished = finished
+            raise
+        return finished
 
     @contextmanager
     def serve(self, setup: Setup, stop: threading.Event) -> Iterator[Server]:
@@ -156,14 +119,32 @@ class Local:
             values |= {"command": shlex.join(command), "env_file": str(scratch / "env")}
             env |= {f"BATCHLENS_{name.upper()}": value for name, value in values.items()}
             command, stop_command = ["sh", "-c", filled(self.start, values)], filled(self.stop or "", values)
+        redactor = Redactor(vars(setup), self.url, self.start, self.stop)
         with supervised(command, env, self.directory, scratch, stop_command) as process:
             # A start command may return while its server lives on.
             server.log, server.exited = process.log, lambda: process.status() not in (None, 0 if self.start else None)
-            self._wait_until_ready(server, process, Redactor(vars(setup), self.url))
-            server.launch_seconds, server.environment = time.monotonic() - began, {} if self.start else this_machine()
-            yield server
-        deadline = time.monotonic() + 120
-        while self.start and server.ready(self.engine) and time.monotonic() < deadline:
+            try:
+                self._wait_until_ready(server, process, redactor)
+                server.launch_seconds = time.monotonic() - began
+                server.environment = {} if self.start else this_machine()
+                yield server
+            finally:
+                if self.start:
+                    self._take_down(server, process, redactor)
+
+    def _take_down(self, server: Server, process: Process, redactor: Redactor) -> None:
+        """Run `stop`, and raise unless the server is gone."""
+        # After a crash there is nothing to stop, and commands such as `docker stop` then fail.
+        crashed = server.exited() or (server.launch_seconds > 0 and server.refuses_connections())
+        failure = process.end()
+        advice = "Stop the server yourself, mend `stop`, and run again."
+        if failure and not crashed:
+            raise StopError(redactor.text(f"`stop` failed, so the server may still be running. {advice} {failure}"))
+        deadline = time.monotonic() + CLOSING_SECONDS
+        while server.ready(self.engine):
+            if failure or time.monotonic() > deadline:
+                problem = f"the server still answers at {server.url} after `stop`. {advice} {failure or ''}"
+                raise StopError(redactor.text(problem.strip()))
             time.sleep(0.2)
 
     def _wait_until_ready(self, server: Server, process: Process, redactor: Redactor) -> None:

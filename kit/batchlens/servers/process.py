@@ -14,11 +14,12 @@ from typing import IO
 from . import warden
 
 LOG_HEAD, LOG_TAIL = 1_000_000, 4_000_000
+STOP_LOG_LINES = 5
 
 
 class Process:
-    def __init__(self, keeper: subprocess.Popen[bytes], log: IO[bytes]) -> None:
-        self._keeper, self._log = keeper, log
+    def __init__(self, keeper: subprocess.Popen[bytes], tag: str, log: IO[bytes], stop_log: IO[bytes]) -> None:
+        self._keeper, self._tag, self._log, self._stop_log = keeper, tag, log, stop_log
         self._status: int | None = None
 
     def status(self) -> int | None:
@@ -36,6 +37,21 @@ class Process:
         printed = os.pread(descriptor, LOG_HEAD, 0) + gap + os.pread(descriptor, LOG_TAIL, tail_start)
         return printed.decode(errors="replace")
 
+    def end(self) -> str | None:
+        """Run the stop command and end the family, once. If the stop command failed, returns how."""
+        assert self._keeper.stdin
+        if self._keeper.returncode is None:
+            with suppress(BrokenPipeError):
+                # A word, not only the close: a forked child of the kit may hold the pipe open.
+                os.write(self._keeper.stdin.fileno(), b"stop\n")
+            if self._keeper.wait() < 0:
+                warden.end(set(), self._tag, session=self._keeper.pid)
+        if self._keeper.returncode == 0:
+            return None
+        self._stop_log.seek(0)
+        last_lines = self._stop_log.read().decode(errors="replace").strip().splitlines()[-STOP_LOG_LINES:]
+        return "\n    ".join([f"It ended with status {self._keeper.returncode}.", *last_lines])
+
 
 @contextmanager
 def supervised(
@@ -45,24 +61,23 @@ def supervised(
     order = {"command": command, "env": {**os.environ, "PYTHONUNBUFFERED": "1", **env}, "stop": stop}
     order |= {"directory": str(directory), "scratch": str(scratch)}
     with (
-        # The raw log may hold keys, so it has no name on disk.
+        # The raw logs may hold keys, so they have no name on disk.
         tempfile.TemporaryFile("a+b") as log,
+        tempfile.TemporaryFile("a+b") as stop_log,
         subprocess.Popen(
             [sys.executable, "-P", warden.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
+            pass_fds=[stop_log.fileno()],
             start_new_session=True,
         ) as keeper,
     ):
         assert keeper.stdin
+        process = Process(keeper, str(scratch), log, stop_log)
         try:
-            keeper.stdin.write(json.dumps(order).encode() + b"\n")
+            keeper.stdin.write(json.dumps(order | {"stop_log": stop_log.fileno()}).encode() + b"\n")
             keeper.stdin.flush()
-            yield Process(keeper, log)
+            yield process
         finally:
-            with suppress(BrokenPipeError):
-                # A word, not only the close: a forked child of the kit may hold the pipe open.
-                os.write(keeper.stdin.fileno(), b"stop\n")
-            if keeper.wait() < 0:
-                warden.end(set(), str(scratch))
+            process.end()

@@ -59,6 +59,8 @@ class _Burst:
                 else:
                     body = await anext(response.aiter_bytes(8192), b"")
                     output.error = f"HTTP {response.status_code}: {error_message(body)}"
+                    if response.status_code == 401:
+                        output.error += " (set BATCHLENS_API_KEY to the server's key)"
         except (httpx.HTTPError, OSError) as problem:
             if isinstance(problem, TimeoutError):
                 output.failure, output.error = "hang", f"unfinished after {self.patience * _TRICKLE:.0f} s"

@@ -5,14 +5,16 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..inputs import InputError
 from ..setups.setup import Setup
-from .launch import Local, Lost, Result, Server, Stopped
+from .address import Server
+from .launch import Local, Lost, Result, StopError, Stopped
 from .process import supervised
 
 
@@ -31,7 +33,7 @@ class Slurm:
             raise InputError("the case asks for Slurm, but sbatch is not on the PATH")
         # The nodes must see this folder, and it holds the unmasked setup, so it is private and soon deleted.
         scratch = Path(tempfile.mkdtemp(prefix=".batchlens-job-", dir=Path.home()))
-        with supervised(["true"], {}, Path(), scratch, stop=f"scancel --name={scratch.name}"):
+        with _cancelled_afterwards(scratch):
             try:
                 executor = submitit.SlurmExecutor(scratch, max_num_timeout=0)
                 executor.update_parameters(**{"time": 240, **self.parameters, "job_name": scratch.name})
@@ -52,6 +54,19 @@ class Slurm:
         if isinstance(result, InputError):
             raise result
         return result
+
+
+@contextmanager
+def _cancelled_afterwards(scratch: Path) -> Iterator[None]:
+    """Cancel the job that is named after this folder, even if the kit is killed."""
+    cancel = f"scancel --name={scratch.name}"
+    with supervised(["true"], {}, Path(), scratch, stop=cancel) as process:
+        try:
+            yield
+        except KeyboardInterrupt:  # otherwise the job has ended by itself
+            if failure := process.end():
+                raise StopError(f"the job may still be running, since `{cancel}` failed. {failure}") from None
+            raise
 
 
 def _in_job(local: Local, setup: Setup, work: Callable[[Server], Result]) -> Result | InputError:

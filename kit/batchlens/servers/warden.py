@@ -2,10 +2,11 @@
 
 The kit holds this script's standard input. When that closes, or the kit is gone, however it died, the command's
 whole family is ended and the stop command is run. It is a script, started in a session of its own, so that
-neither a kernel's interrupt nor its death reaches it.
+neither a kernel's interrupt nor its death reaches it. It exits with the stop command's status.
 """
 
 import contextlib
+import ctypes
 import io
 import json
 import os
@@ -15,17 +16,48 @@ import signal
 import subprocess
 import sys
 import time
+from typing import Any
 
 import psutil
 
 GRACE_SECONDS = 5
 STOP_SECONDS = 600
 TAG = "BATCHLENS_LAUNCH"
+TIMED_OUT = 124  # the status that `timeout` gives
+PR_SET_CHILD_SUBREAPER = 36
 
 
-def tagged(tag: str) -> set[psutil.Process]:
-    """Processes that inherited this launch's tag, even if they left its group and lost their parent."""
-    return {p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(TAG) == tag}
+class Children:
+    """This process's descendants. On Linux it adopts their orphans, so that none can leave the family."""
+
+    def __init__(self) -> None:
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        self.seen: set[psutil.Process] = set()
+        self._statuses: dict[int, int] = {}
+
+    def count(self) -> None:
+        self.seen |= set(psutil.Process().children(recursive=True))
+
+    def status(self, child: subprocess.Popen[bytes]) -> int | None:
+        # Every child is reaped, or a stop command that waits for a pid to vanish would wait for ever.
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    break
+                self._statuses[pid] = os.waitstatus_to_exitcode(status)
+        return self._statuses.get(child.pid)
+
+
+def strays(tag: str, session: int) -> set[psutil.Process]:
+    """Processes that kept this launch's tag or its session, even if they lost their parent."""
+    found = set()
+    for process in psutil.process_iter(["environ"]):
+        with contextlib.suppress(OSError):
+            if (process.info["environ"] or {}).get(TAG) == tag or os.getsid(process.pid) == session:
+                found.add(process)
+    return found - {psutil.Process()}
 
 
 def alive(process: psutil.Process) -> bool:
@@ -35,10 +67,10 @@ def alive(process: psutil.Process) -> bool:
         return False
 
 
-def end(family: set[psutil.Process], tag: str) -> None:
+def end(family: set[psutil.Process], tag: str, session: int) -> None:
     """Returns when all are gone, so that their GPU memory is free."""
     for signal_number, patience in ((signal.SIGTERM, GRACE_SECONDS), (signal.SIGKILL, STOP_SECONDS)):
-        family = set(filter(alive, family | tagged(tag)))
+        family = set(filter(alive, family | strays(tag, session)))
         for process in family:
             with contextlib.suppress(psutil.Error):
                 process.send_signal(signal_number)
@@ -47,34 +79,64 @@ def end(family: set[psutil.Process], tag: str) -> None:
             time.sleep(0.01)
 
 
-def main() -> None:
+def run_command(order: dict[str, Any], children: Children, parent: int) -> None:
+    """Returns when the kit dismisses this script, or is gone."""
+    child = subprocess.Popen(
+        order["command"],
+        env=order["env"] | {TAG: order["scratch"]},
+        cwd=order["directory"],
+        stdin=subprocess.DEVNULL,
+        stdout=sys.stderr,
+        process_group=0,
+    )
+    reported, next_count = False, 0.0
+    while os.getppid() == parent and "dismissed" not in order and not select.select([sys.stdin], [], [], 0.05)[0]:
+        status = children.status(child)
+        if status is not None and not reported:
+            reported = True
+            print(status, flush=True)
+        if time.monotonic() > next_count:
+            children.count()
+            next_count = time.monotonic() + 1
+
+
+def run_stop(order: dict[str, Any], children: Children) -> int:
+    child = subprocess.Popen(
+        order["stop"],
+        shell=True,
+        env=order["env"],
+        cwd=order["directory"],
+        stdin=subprocess.DEVNULL,
+        stdout=order["stop_log"],
+        stderr=subprocess.STDOUT,
+        start_new_session=True,  # what it leaves running on purpose is no stray
+    )
+    deadline = time.monotonic() + STOP_SECONDS
+    while (status := children.status(child)) is None:
+        if time.monotonic() > deadline:
+            os.killpg(child.pid, signal.SIGKILL)
+            return TIMED_OUT
+        time.sleep(0.01)
+    return status if status >= 0 else 128 - status
+
+
+def main() -> int:
     # Unbuffered, or a dismissal that follows at once would be swallowed with the order.
     parent, order = os.getppid(), json.loads(io.FileIO(0, closefd=False).readline())
     for signal_number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(signal_number, lambda *_: order.update(dismissed=True))
-    env, family = order["env"] | {TAG: order["scratch"]}, set()
-    shared = {"cwd": order["directory"], "stdin": subprocess.DEVNULL, "stdout": sys.stderr}
+    children = Children()
     try:
-        child = subprocess.Popen(order["command"], env=env, start_new_session=True, **shared)
-        reported, next_census = False, 0.0
-        while os.getppid() == parent and "dismissed" not in order and not select.select([sys.stdin], [], [], 0.05)[0]:
-            if not reported and child.poll() is not None:
-                reported = True
-                print(child.returncode, flush=True)
-            if time.monotonic() > next_census:
-                family |= set(psutil.Process().children(recursive=True))
-                next_census = time.monotonic() + 1
-    except OSError as problem:
-        print(f"error: cannot run {order['command'][0]}: {problem.strerror}", file=sys.stderr)
-    finally:
-        family |= set(psutil.Process().children(recursive=True))
         try:
-            if order["stop"]:
-                subprocess.run(order["stop"], shell=True, env=order["env"], timeout=STOP_SECONDS, **shared)
-        finally:
-            end(family, order["scratch"])
-            shutil.rmtree(order["scratch"], ignore_errors=True)
+            run_command(order, children, parent)
+        except OSError as problem:
+            print(f"error: cannot run {order['command'][0]}: {problem.strerror}", file=sys.stderr)
+        children.count()
+        return run_stop(order, children) if order["stop"] else 0
+    finally:
+        end(children.seen, order["scratch"], session=os.getpid())
+        shutil.rmtree(order["scratch"], ignore_errors=True)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
