@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import re
 import resource
 import shutil
 import subprocess
@@ -124,6 +125,59 @@ def test_format_1_opens_whole():
     assert case.conclusion().causes == [["--b"]] and case.sweep().symptoms == ["flood"]
     assert all(len(case.run_of(trial).outputs) for trial in case.trials.trials)
     assert "Cause: --b" in case.report("out").read_text()
+
+
+@pytest.mark.parametrize("name", ["format-1-finished", "format-1-unfinished"])
+def test_a_format_1_search_reports_as_it_did(name):
+    def facts(report):
+        """The verdict, the conclusion, the fix, and the rows of both tables."""
+        return [
+            line for line in report.read_text().splitlines() if re.match(r"## Outputs|\*\*[A-Z]|[-+]  -|\| \d", line)
+        ]
+
+    folder = TESTS / "samples" / name
+    case = bl.Investigation(folder=folder)
+    report = case.report("out").with_suffix(".md")
+    assert facts(report) == facts(folder / "released-report.md") != []
+    assert (folder / "reproduce.py").read_text() in report.read_text()
+    assert all(len(case.run_of(trial).outputs) for trial in case.trials.trials)
+
+
+def resumed(name):
+    """A copy of a format-1 folder, opened with the case that wrote it."""
+    shutil.copytree(TESTS / "samples" / name, "run")
+    for file in ("mock_server.py", "toy_model.py"):
+        shutil.copy(TESTS / file, file)
+    return bl.Investigation(shutil.copy("run/case.yaml", "case.yaml"), "run")
+
+
+@pytest.mark.parametrize(("name", "old_trials"), [("format-1-unfinished", 3), ("format-1-finished", 8)])
+def test_a_format_1_search_resumes_with_its_trials_as_hints(name, old_trials, capsys):
+    case = resumed(name)
+    assert case.conclusion().verdict == "inconclusive" and not case.conclusion().causes
+    found = case.isolate()
+    assert found.complete and found.causes == [["--b", "--d"]]
+    assert f"{old_trials} earlier trials may be out of date" in capsys.readouterr().err
+    proof = found.trials.trials
+    assert min(int(trial.id) for trial in proof) > old_trials and ["--a", "--c"] in [trial.off for trial in proof]
+    assert bl.Investigation(folder="run").conclusion().summary == found.summary
+
+
+def test_hints_go_straight_to_the_likely_cause():
+    assert resumed("format-1-finished").isolate(budget=2).trials.trials[1].off == ["--a", "--c"]
+
+
+def test_a_wrong_trial_entered_by_hand_proves_nothing():
+    case = bl.Investigation(mock_case("--causes b --rate 1"), "run")
+    case.enter("corrupt", off=["--b", "--c"])
+    assert case.isolate().causes == [["--b"]]
+
+
+@pytest.mark.parametrize("path", ["no/such/file", "."])
+def test_check_refuses_a_bad_place_to_save_before_it_sends_anything(path, log):
+    with bl.launch(f"{MOCK} --journal {log}") as server:
+        result = cli("check", server.url, "--concurrency", 2, "--rule-out", 0.5, "--save", path)
+    assert result.returncode == 2 and not journal(log, "batch") and "cannot save" in result.stderr
 
 
 def test_a_replay_says_so_and_says_how_to_go_live():

@@ -1,8 +1,11 @@
 import json
 import shlex
+from pathlib import Path
 
+import batchlens as bl
 import pytest
 from batchlens.masking import Redactor
+from support import mock_case
 
 NESTED = json.dumps({"extra": {"password": "hunter2"}}, separators=(",", ":"))
 
@@ -37,3 +40,41 @@ def test_a_numeric_key_is_still_a_key(name):
 
 def test_a_key_that_holds_a_quote_is_masked_whole():
     assert Redactor().text(json.dumps({"api_key": 'hun"ter2'})) == '{"api_key": "REDACTED"}'
+
+
+@pytest.mark.parametrize("prefix", ["nvapi-", "ghp_", "github_pat_", "hf_", "sk-", "sk-proj-"])
+def test_a_key_is_known_by_its_shape(prefix):
+    key = prefix + "aB3dE5fG7h" * 4
+    run = bl.judge([{"text": f"Use {key}.", "prompt": f"my key:\n{key}"}, {"error": f"refused ({key})"}])
+    said, refused = run.capture.outputs
+    assert (said.text, said.prompt, refused.error) == ("Use REDACTED.", "my key:\nREDACTED", "refused (REDACTED)")
+
+
+@pytest.mark.parametrize("name", ["hf_Meta-Llama-3-8B-Instruct", "task-Qwen3-235B-A22B-Thinking-2507"])
+def test_a_models_name_is_no_key(name):
+    assert name in bl.Investigation(mock_case(f"--model {name}")).setup()
+
+
+@pytest.mark.parametrize(
+    "line", ["HF_TOKEN_RO=hunter2", "Cookie: id=hunter2; b=hunter2", "Name=a;AccountKey=hunter2;", "CACHE_PASS=hunter2"]
+)
+def test_other_credentials_are_masked(line):
+    assert "hunter2" not in bl.judge([{"error": line}]).capture.outputs[0].error
+
+
+def test_only_sure_credentials_are_kept_from_toggling():
+    flags = "--stop-token 128009 --fusion-pass aggressive --odd-pass hunter2 --admin-token hunter2 --api-key hunter2"
+    case = bl.Investigation(mock_case("", flags))
+    assert case.trials.names == ["--stop-token", "--fusion-pass", "--odd-pass"]
+    assert "--stop-token 128009 --fusion-pass aggressive" in case.setup() and "hunter2" not in case.setup()
+
+
+def test_a_password_that_is_a_word_leaves_prompts_and_commands_alone(monkeypatch):
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
+    workload = {"prompts": [f"Tune postgres, part {n}." for n in range(8)], "request": {"password": "swordfish"}}
+    case = bl.Investigation(mock_case("--causes always --store postgres", workload=workload), "run")
+    assert "postgres" in case.sweep().capture.outputs[0].prompt and "--store postgres" in case.setup()
+    assert "postgres" not in case.sweep().capture.log
+    case.report()
+    script = Path("run/reproduce.py").read_text()
+    assert "Tune postgres, part 3." in script and "swordfish" not in script

@@ -37,8 +37,13 @@ def investigate(arguments: Arguments) -> Reply:
 
 
 def _isolate(case: "bl.Investigation", arguments: Arguments) -> Reply:
+    from .trials.runner import BudgetSpent
+
     if case.isolate(arguments.budget).verdict == "corrupt" and arguments.shrink:
-        case.shrink()
+        try:
+            case.shrink()
+        except BudgetSpent as problem:
+            print(f"Shrinking stopped: {problem}.", file=sys.stderr)
     return _reported(case, arguments)
 
 
@@ -52,7 +57,18 @@ def _reported(case: "bl.Investigation", arguments: Arguments) -> Reply:
     return conclusion.summary | {"report": str(path)}, f"{conclusion}\nReport: {path}"
 
 
+def _require_writable(file: Path) -> None:
+    if file.is_dir():
+        raise bl.InputError(f"cannot save to {file}: it is a folder")
+    if not file.parent.is_dir():
+        raise bl.InputError(f"cannot save to {file}: there is no folder {file.parent}")
+    if not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise bl.InputError(f"cannot save to {file}: permission denied")
+
+
 def check(arguments: Arguments) -> Reply:
+    if arguments.save:
+        _require_writable(arguments.save)
     request = arguments.request | ({"model": arguments.model} if arguments.model else {})
     names = (
         "concurrency",
@@ -152,7 +168,7 @@ def _parser() -> argparse.ArgumentParser:
         adders[run]("--budget", help="launches in all, or a time such as '90 minutes'")
         adders[run]("--shrink", action="store_true", help="also find the smallest load that shows the fault")
     for run in (demo, investigate, report):
-        adders[run]("--private", action="store_true", help="leave prompts and outputs out of the reports")
+        adders[run]("--private", action="store_true", help="put only counts and option names in the reports")
     for run in (check, judge):
         adders[run]("--rule-out", type=float, metavar="RATE", help="the rate of damage that healthy must exclude")
     adders[report]("folder", type=Path)

@@ -10,15 +10,16 @@ from .case import read_budget, read_case
 from .folder.store import Store, write_atomically
 from .inputs import InputError, suggestion, within
 from .records import Capture, Trial, Verdict
-from .search.fault import BY_HAND, Fault, measured, observations
-from .search.planner import PROOF_MISS, Planner
+from .search.fault import BY_HAND, Fault, measured
+from .search.hints import Search
+from .search.planner import PROOF_MISS
 from .setups.options import Switchboard
 from .traffic.workload import MAX_CONCURRENCY, Check
 from .triage.checks import check_case
 from .trials import sweeping
 from .trials.runner import Gateway, Order
 from .trials.trial import Say, chase
-from .views.conclusions import Findings
+from .views.conclusions import Findings, hints_note, reuse_note
 from .views.results import Conclusion, Run, Table, Triage, Trials
 from .views.text import Progress
 
@@ -51,6 +52,8 @@ class Investigation:
         self._gateway = Gateway(self._case, Store(self.folder), self._progress)
         # What kept these from a result may have been mended since, so they do not count as tried.
         self._retry = {t.id for t in self._gateway.trials if t.outcome == "unresolved" and not self.replay}
+        self._noted = ""
+        self._concluded = False
         self._captures = lru_cache(8)(lambda id: self._gateway.store.capture(self._trial(id)))
 
     def __repr__(self) -> str:
@@ -80,15 +83,21 @@ class Investigation:
 
     def sweep(self) -> Run:
         """Is the damage real, and from what concurrency?"""
+        self._begin()
+        last = self._gateway.sweep_trial()
+        if not self.replay and last and (last.outcome == "unresolved" or self._gateway.unseen()):
+            return self.run_of(self._new_sweep())
         return self.run_of(self._sweep())
 
     def toggle(self, *options: str, concurrency: int | None = None) -> Trials:
         """One launch with these options off."""
+        self._begin()
         off = self.board.with_dependents(map(self.board.named, options))
         return self._table([self._sweep(), *self._toggle([off], concurrency)])
 
     def only(self, *options: str, concurrency: int | None = None) -> Trials:
         """One launch of the safe setup with these options on."""
+        self._begin()
         off = self.board.all_but(map(self.board.named, options))
         return self._table([self._sweep(), *self._toggle([off], concurrency)])
 
@@ -96,6 +105,7 @@ class Investigation:
         """Each option off from the failing setup, or each on from the safe one."""
         if direction not in ("off", "on"):
             raise InputError(f"direction must be 'off' or 'on', not {direction!r}")
+        self._begin()
         sweep, setup = self._sweep(), self.board.with_dependents if direction == "off" else self.board.all_but
         return self._table([sweep, *self._toggle([setup([option.name]) for option in self.board.options])])
 
@@ -104,28 +114,41 @@ class Investigation:
         gateway = self._gateway
         if budget is not None:
             gateway.budget = read_budget(budget)
-        if self._sweep().outcome != "corrupt" or not self.board.options or self.replay or self.conclusion().complete:
-            return self.conclusion()
-        with self._progress, gateway.writing() as case:
-            gateway.say(self.estimate())
-            ignored: set[str] = set()
-            most = gateway.launches + 20 + 3 * len(self.board.options)
-            while (width := int(min(case.launcher.workers, gateway.launches_left(), most - gateway.launches))) > 0:
-                trials = [trial for trial in gateway.trials if trial.id not in ignored]
-                planner, fault = Planner(self.board.options, observations(self.board.options, trials)), self._fault()
-                if steps := planner.steps(width):
-                    loops = [partial(chase, fault=fault, miss=s.miss, full=s.full) for s in steps]
-                    gateway.run([Order(step.off, "isolate", loop) for step, loop in zip(steps, loops, strict=True)])
-                elif planner.answer().complete or ignored == self._retry:
-                    break
-                else:
-                    ignored = self._retry
+        if self._concluded and gateway.unseen():
+            gateway.own.clear()  # to ask again is to begin a new run
+        self._begin()
+        resuming = gateway.sweep_trial() is not None and not self._finished()
+        self._sweep(may_be_old=resuming)
+        if not self.replay and not self._finished():
+            with self._progress, gateway.writing() as case:
+                gateway.say(self.estimate())
+                self._search(case.launcher.workers)
+                # If the fault went away during the interruption, every later trial was clean for that reason alone.
+                failed_again = any(t.outcome == "corrupt" and t.id in gateway.own for t in gateway.trials)
+                if gateway.unseen() and not failed_again and not gateway.budget_spent:
+                    self._run_sweep()
+        self._concluded = self._finished()
         return self.conclusion()
+
+    def _search(self, workers: int) -> None:
+        gateway = self._gateway
+        ignored: set[str] = set()
+        most = gateway.launches + 20 + 3 * len(self.board.options)
+        while (width := int(min(workers, gateway.launches_left(), most - gateway.launches))) > 0:
+            trials = [trial for trial in gateway.trials if trial.id not in ignored]
+            search, fault = Search(self.board.options, trials, gateway.hints, trust_by_hand=False), self._fault()
+            if steps := search.steps(width):
+                loops = [partial(chase, fault=fault, miss=s.miss, full=s.full) for s in steps]
+                gateway.run([Order(step.off, "isolate", loop) for step, loop in zip(steps, loops, strict=True)])
+            elif search.answer().complete or ignored == self._retry:
+                break
+            else:
+                ignored = set(self._retry)
 
     def estimate(self) -> str:
         """What isolate() will probably cost from here."""
         trials, sweep = self._gateway.trials, self._gateway.sweep_trial()
-        launches = Planner(self.board.options, observations(self.board.options, trials)).launches_left()
+        launches = Search(self.board.options, trials, self._gateway.hints, trust_by_hand=False).launches_left()
         if not launches:
             return "The search is complete, and needs no more launches."
         cost = f"About {launches} more launches for {len(self.board.options)} options"
@@ -155,11 +178,12 @@ class Investigation:
 
     def conclusion(self) -> Conclusion:
         """What the trials so far prove, and what to try next. It launches nothing."""
-        findings = Findings(self._gateway.masked_options(), list(self._gateway.trials), self.board.held)
-        return Conclusion(findings, self.replay)
+        return Conclusion(self._findings(), self.replay, self._reuse_note())
 
     def shrink(self) -> Run:
         """The fewest requests and shortest prompts that show the fault, saved as reproduce.py in the folder."""
+        self._begin()
+        self._sweep()
         fault = self._fault()
         done = [trial for trial in self._gateway.trials if trial.purpose == "shrink"]
         with self._progress:
@@ -169,7 +193,8 @@ class Investigation:
             best = done[0].load if done and done[0].load else fault.load
             if len(done) == 1 and self._case and (loads := sweeping.shorter_prompts(self._case.workload, best)):
                 self._gateway.run([Order([], "shrink", partial(sweeping.shrink, fault=fault, loads=loads))])
-        return self.run_of(self._save_reproducer())
+        self._save_reproducer()
+        return self.run_of(self._smallest_failure())
 
     def explore(self) -> "Explorer":
         """Switches for the options, over a browser of the outputs."""
@@ -178,10 +203,13 @@ class Investigation:
         def launch(off: list[str], concurrency: int, say: Say) -> None:
             self._gateway.say = say
             try:
+                self._begin()
+                self._sweep()
                 self._toggle([off], concurrency)
             finally:
                 self._gateway.say = self._progress
 
+        self._begin()
         sweep = self._sweep()
         tried = {burst.load.concurrency for trial in self._gateway.trials for burst in trial.bursts}
         levels = sorted({*tried, *(self._case.levels if self._case else [])}) or [1]
@@ -190,15 +218,15 @@ class Investigation:
         )
 
     def report(self, folder: str | Path | None = None, *, private: bool = False) -> Path:
-        """Write report.html and report.md, and return the first. `private` leaves out prompts and outputs."""
-        from .views.report import REPRODUCER, write_reports
+        """Write report.html and report.md, and return the first. `private` shows only what is known to be safe."""
+        from .views.report import write_reports
 
-        target, script = Path(folder or self.folder), self.folder / REPRODUCER
+        target = Path(folder or self.folder)
         target.mkdir(parents=True, exist_ok=True)
+        script = ""
         if measured(self._gateway.trials):
-            self._save_reproducer()
-        text = script.read_text("utf-8") if script.exists() and measured(self._gateway.trials) else ""
-        return write_reports(target, self.conclusion(), self._gateway.about, self.run_of, text, private)
+            script = self._save_reproducer() if self._case else self._stored_reproducer()
+        return write_reports(target, self.conclusion(), self._gateway.about, self.run_of, script, private)
 
     def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
         """The stored trial that settles a setup, if there is one."""
@@ -226,42 +254,114 @@ class Investigation:
             raise InputError(f"there is no trial {id}; there are {', '.join(trials) or 'none'}")
         return trials[id]
 
-    def _sweep(self) -> Trial:
+    def _findings(self) -> Findings:
+        gateway = self._gateway
+        trials = list(gateway.trials)
+        return Findings(gateway.masked_options(), trials, self.board.held, gateway.hints, gateway.budget_spent)
+
+    def _finished(self) -> bool:
+        """Whether the sweep, and the search that it calls for, have both come to an end."""
+        findings = self._findings()
+        return findings.sweep is not None and (findings.answer is None or findings.answer.complete)
+
+    def _reused(self) -> list[Trial]:
+        """The launches of earlier runs that still count."""
+        return [t for t in self._gateway.trials if t.id not in self._gateway.own and t.purpose != BY_HAND]
+
+    def _reuse_note(self) -> str:
+        reused = [] if self.replay else self._reused()
+        return reuse_note(len(reused), self._gateway.unseen()) if reused else ""
+
+    def _begin(self) -> None:
+        """Start a call that may launch. Since the last one, the user may have edited or mended anything."""
+        if not self.replay:
+            self._gateway.refresh()
+            self._retry |= {t.id for t in self._gateway.trials if t.outcome == "unresolved" and not t.requests}
+
+    def _sweep(self, may_be_old: bool = False) -> Trial:
+        """The sweep that applies. Where a change cannot be seen, one from an earlier run does only if `may_be_old`."""
         trial = self._gateway.sweep_trial()
-        if trial and trial.id not in self._retry:
-            return trial
-        with self._progress, self._gateway.writing() as case:
-            for finding in check_case(case):
-                self._gateway.say(f"Warning: {finding}")
-            loop = partial(sweeping.sweep, levels=case.levels, shapes=case.shapes, calibrate=bool(self.board.options))
-            [trial] = self._gateway.run([Order([], "sweep", loop)])
+        if trial is None or trial.id in self._retry:
+            return self._new_sweep()
+        if trial.id not in self._gateway.own and self._gateway.unseen() and not may_be_old:
+            return self._new_sweep()
+        self._say_what_is_reused()
         return trial
 
+    def _new_sweep(self) -> Trial:
+        """Sweep. Where a change cannot be seen, an earlier run's finished investigation starts over."""
+        gateway = self._gateway
+        with self._progress, gateway.writing() as case:
+            unseen, last = gateway.unseen(), gateway.sweep_trial()
+            if unseen and last and last.id not in gateway.own and last.outcome != "unresolved" and self._finished():
+                self._progress.note(f"Sweeping again, since the kit cannot see a change in {unseen}.")
+                gateway.retire(self._reused())
+            if gateway.hints and self.board.options:
+                self._progress.note(hints_note(len(gateway.hints)))
+            for finding in check_case(case):
+                gateway.say(f"Warning: {finding}")
+            trial = self._run_sweep()
+        self._say_what_is_reused()
+        return trial
+
+    def _run_sweep(self) -> Trial:
+        gateway = self._gateway
+        with gateway.writing() as case:
+            earlier = [trial for trial in gateway.trials if trial.purpose != BY_HAND]
+            loop = partial(sweeping.sweep, levels=case.levels, shapes=case.shapes, calibrate=bool(self.board.options))
+            *_, trial = gateway.run([Order([], "sweep", loop)])
+            # Earlier trials are worth keeping only as part of a search for a fault that is still there.
+            if earlier and gateway.unseen() and (trial.outcome == "clean" or not self.board.options):
+                gateway.retire(earlier)
+        return trial
+
+    def _say_what_is_reused(self) -> None:
+        if (note := self._reuse_note()) and note != self._noted:
+            self._progress.note(note)
+        self._noted = note
+
     def _fault(self) -> Fault:
-        verdict, fault = self._sweep().verdict, measured(self._gateway.trials)
+        fault = measured(self._gateway.trials)
         if fault is None:
+            verdict = self._findings().verdict
             raise InputError(f"there is no fault to chase, since the sweep is {verdict.kind}: {verdict.reason}")
         return fault
 
     def _toggle(self, setups: Sequence[list[str]], concurrency: int | None = None) -> list[Trial]:
         level = within(concurrency, 2, MAX_CONCURRENCY, "concurrency") if concurrency else None
-        with self._progress:
-            while missing := list({tuple(off): off for off in setups if not self.tried(off, level)}.values()):
-                fault = self._fault()
-                loop = partial(chase, fault=fault.at(level) if level else fault, miss=PROOF_MISS / 2, full=False)
-                width = self._case.launcher.workers if self._case else 1
-                self._gateway.run([Order(off, "toggle", loop) for off in missing[:width]])
+        if not all(self.tried(off, level) for off in setups):
+            with self._progress, self._gateway.writing() as case:
+                while missing := list({tuple(off): off for off in setups if not self.tried(off, level)}.values()):
+                    fault = self._fault()
+                    loop = partial(chase, fault=fault.at(level) if level else fault, miss=PROOF_MISS / 2, full=False)
+                    self._gateway.run([Order(off, "toggle", loop) for off in missing[: case.launcher.workers]])
         return [trial for off in setups if (trial := self.tried(off, level))]
 
-    def _save_reproducer(self) -> Trial:
+    def _smallest_failure(self) -> Trial:
+        sweep = self._gateway.sweep_trial()
+        shrunk = [trial for trial in self._gateway.trials if trial.purpose == "shrink" and trial.load]
+        assert sweep
+        return shrunk[-1] if shrunk else sweep
+
+    def _save_reproducer(self) -> str:
         from .views.report import REPRODUCER, reproducer
 
-        sweep = self._sweep()
-        trial = [t for t in self._gateway.trials if t.load and (t is sweep or t.purpose == "shrink")][-1]
-        if self._case and trial.load:
-            script = reproducer(trial, trial.load, self._case.workload, sweep.verdict.margin_limit)
-            write_atomically(self.folder / REPRODUCER, self._case.redactor.prose(script))
-        return trial
+        trial = self._smallest_failure()
+        if not (self._case and trial.load):
+            return ""
+        script = reproducer(trial, trial.load, self._case.workload, self._fault().margin_limit)
+        script = self._case.redactor.prose(script)
+        write_atomically(self.folder / REPRODUCER, script)
+        return script
+
+    def _stored_reproducer(self) -> str:
+        """The folder's script, unless it may be left from an earlier case, whose prompts it would give away."""
+        from .views.report import REPRODUCER, origin
+
+        file, trials = self.folder / REPRODUCER, self._gateway.trials
+        script = file.read_text("utf-8") if file.exists() else ""
+        only_one_case = len(trials) == len(self._gateway.store.trials())
+        return script if only_one_case or any(origin(trial) in script.splitlines() for trial in trials) else ""
 
     def _table(self, trials: Sequence[Trial]) -> Trials:
         distinct = list({trial.id: trial for trial in trials}.values())

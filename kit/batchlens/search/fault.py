@@ -10,7 +10,7 @@ from .planner import mask_of
 from .rates import Rate
 
 BY_HAND = "by hand"
-_BY_HAND_ERROR = 0.02
+_HINT_ERROR = 0.02
 _PARTLY_TRIED = 0.6
 
 
@@ -51,7 +51,7 @@ def _whole(load: Load) -> Load:
 
 
 def measured(trials: Sequence[Trial]) -> Fault | None:
-    sweep = next((trial for trial in reversed(trials) if trial.purpose == "sweep" and trial.load), None)
+    sweep = next((trial for trial in reversed(trials) if trial.purpose == "sweep"), None)
     if sweep is None or sweep.load is None:
         return None
     corrupt = [trial for trial in trials if trial.outcome == "corrupt" and trial.purpose != "shrink"]
@@ -74,21 +74,31 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     )
 
 
-def observations(options: Sequence[Option], trials: Sequence[Trial], trust_by_hand: bool = False) -> list[Observation]:
-    fault, everything = measured(trials), (1 << len(options)) - 1
+def hinted(options: Sequence[Option], trial: Trial) -> Observation:
+    """A trial taken at its word."""
+    clean = trial.outcome == "clean"
+    return Observation(_on(options, trial), _is_corrupt(trial), _HINT_ERROR, _HINT_ERROR, full=clean, healthy=clean)
+
+
+def observations(options: Sequence[Option], trials: Sequence[Trial]) -> list[Observation]:
+    fault = measured(trials)
     # That the failing setup fails is the user's premise, until a sweep has tested it.
-    seen = [] if fault else [Observation(everything, True)]
+    seen = [] if fault else [Observation((1 << len(options)) - 1, True)]
     for trial in trials:
-        on = everything ^ mask_of(options, trial.off)
-        corrupt = {"corrupt": True, "clean": False, "unresolved": None}[trial.outcome]
+        on, corrupt = _on(options, trial), _is_corrupt(trial)
         if trial.purpose == BY_HAND:
-            proves = trust_by_hand and corrupt is False
-            seen.append(
-                Observation(on, corrupt, _BY_HAND_ERROR if trust_by_hand else 0.2, _BY_HAND_ERROR, proves, proves)
-            )
+            seen.append(hinted(options, trial))
         elif fault and trial.purpose != "shrink" and (trial.off or corrupt):
             miss = fault.miss(trial.bursts) if corrupt is False else 0
             healthy = trial.verdict.kind == "healthy" and trial.full and miss < 1
             ran = trial.verdict.kind != "corrupt" and any(burst.damaged for burst in trial.bursts)
             seen.append(Observation(on, corrupt, miss, full=trial.full and miss < 1, healthy=healthy, ran=ran))
     return seen
+
+
+def _on(options: Sequence[Option], trial: Trial) -> int:
+    return mask_of(options, [option.name for option in options if option.name not in trial.off])
+
+
+def _is_corrupt(trial: Trial) -> bool | None:
+    return {"corrupt": True, "clean": False, "unresolved": None}[trial.outcome]

@@ -1,9 +1,5 @@
 """The one way to a trial: look in the store, keep the budget, launch, and save."""
 
-import hashlib
-import inspect
-import json
-import shutil
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -11,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from re import search
 from typing import Any
 
@@ -25,12 +20,12 @@ from ..servers.launch import LaunchError, Lost, Running, Server
 from ..servers.logs import explain_log
 from ..servers.slurm import Slurm
 from ..setups.options import Switchboard
-from ..setups.setup import Option, Setup, described, expanded
+from ..setups.setup import Option, Setup, described
 from ..setups.table import Engine
+from .fingerprint import Fingerprints, Stamps, looks_alike, predates_fingerprints
 from .trial import Say, Session
 
 _ATTEMPTS = 3
-_PROGRAMS_AND_MODELS = (".py", ".sh", ".gguf", ".safetensors", ".engine")
 
 
 class BudgetSpent(InputError):
@@ -83,49 +78,64 @@ class Gateway:
         self.stop = threading.Event()
         self._writers = 0
         self._busy = threading.RLock()
+        self.trials: list[Trial] = []  # those that apply to the case as it is now
+        self.hints: list[Trial] = []  # those of setups that read the same, but may have changed
+        self.own: set[str] = set()  # those that this run has added
+        self._retired: set[str] = set()
         self._load()
+
+    def refresh(self) -> None:
+        """Look again at the folder, and at all that the setups depend on."""
+        if self.case and not self._writers:
+            self._load()
 
     def _load(self) -> None:
         index, stored = self.store.index(), self.store.trials()
         vars(self).pop("borrowed", None)
-        if self.case is None:
-            if index is None:
-                raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
-            self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]), held=index["held"])
-            self.trials = [trial for trial in stored if trial.id not in index["superseded"]]
-            self.about: dict[str, str] = {key: index[key] for key in ("workload", "note")}
+        if self.case:
+            self._retired.update((index or {}).get("retired", []))
+            self._sort(self.case, stored)
             return
-        sweeps = [trial for trial in stored if trial.key == self._key(self.case.failing, "sweep")]
-        self.board = self.case.switchboard(sweeps[-1].version if sweeps else None)
-        self.about = self.case.redactor.value({"workload": str(self.case.workload), "note": self.case.note})
+        if index is None:
+            raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
+        self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]), held=index["held"])
+        self.trials = [trial for trial in stored if trial.id not in index["superseded"]]
+        self.about: dict[str, str] = {key: index[key] for key in ("workload", "note")}
+        self._was_spent = bool(index.get("budget_spent"))
+
+    def _sort(self, case: Case, stored: Sequence[Trial]) -> None:
+        self._prints = Fingerprints(case)
+        sweeps = [trial for trial in stored if trial.purpose == "sweep" and self._applies(trial, case.failing)]
+        self.board = case.switchboard(sweeps[-1].version if sweeps else None)
+        self.about = case.redactor.value({"workload": str(case.workload), "note": case.note})
         names = {option.name for option in self.board.options}
-        self.trials = [
-            trial
-            for trial in stored
-            if names.issuperset(trial.off) and trial.key == self._key(self.board.setup(trial.off), trial.purpose)
-            # Nothing tells whether a server that somebody else runs is still the same.
-            if not isinstance(self.case.launcher, Running)
-        ]
+        trials, hints = [], []
+        for trial in (trial for trial in stored if names.issuperset(trial.off)):
+            setup = self.board.setup(trial.off)
+            if self._applies(trial, setup):
+                trials.append(trial)
+            elif trial.purpose != "shrink" and looks_alike(trial.setup, self.masked(setup)):
+                hints.append(trial)
+        self.trials, self.hints = trials, hints
 
-    def _key(self, setup: Setup, purpose: str) -> str:
-        """All that a result depends on, so that a changed case reuses only what still applies."""
-        case = self.case
-        assert case
-        files = [case.directory / expanded(word, {}) for word in setup.command if word.endswith(_PROGRAMS_AND_MODELS)]
-        program = expanded(setup.command[0], {})
-        files.append(Path(shutil.which(case.directory / program if "/" in program else program) or "/nonexistent"))
-        stamps = [(file.stat().st_size, int(file.stat().st_mtime)) for file in files if file.is_file()]
-        sweeping = [case.levels, case.shapes] if purpose == "sweep" else []
-        parts = [case.redactor.value([vars(setup), case.deployment]), stamps, case.engine.version, sweeping]
-        return _digest([parts, self._workload_key if purpose != BY_HAND else None])
+    def _applies(self, trial: Trial, setup: Setup) -> bool:
+        if predates_fingerprints(trial):
+            return trial.purpose == BY_HAND and looks_alike(trial.setup, self.masked(setup))
+        return trial.id not in self._retired and self._prints.matches(trial, setup)
 
-    @cached_property
-    def _workload_key(self) -> str:
-        assert self.case
-        workload = self.case.workload
-        prompts = [vars(prompt) for prompt in workload.prompts]
-        settings = [workload.max_tokens, workload.request, workload.endpoint, workload.seed, _source(workload.check)]
-        return _digest([prompts, settings, self.case.rule_out, self.case.logprobs, self.case.timeout])
+    def unseen(self) -> str | None:
+        """What could have changed since a trial without the kit's noticing."""
+        if self.case is None:
+            return None
+        safe = self.board.setup([option.name for option in self.board.options])
+        return self._prints.unseen(self.case.failing) or self._prints.unseen(safe)
+
+    def retire(self, trials: Sequence[Trial]) -> None:
+        """From now on these are only hints, whatever their fingerprints say."""
+        with self.writing():
+            self._retired.update(trial.id for trial in trials)
+            self._load()
+            self._save_index()
 
     @cached_property
     def borrowed(self) -> list[Output]:
@@ -149,6 +159,10 @@ class Gateway:
         typical = sorted(launched)[len(launched) // 2] if launched else 1e-9
         return min(self.budget.launches - len(launched), seconds_left // typical if seconds_left < 1e12 else 1e12)
 
+    @property
+    def budget_spent(self) -> bool:
+        return self.launches_left() < 1 if self.case else self._was_spent
+
     @contextmanager
     def writing(self) -> Iterator[Case]:
         if self.case is None:
@@ -165,8 +179,7 @@ class Gateway:
                 return
             with self.store.writing():
                 self.stop.clear()
-                if not isinstance(self.case.launcher, Running):
-                    self._load()  # another writer may have added trials
+                self._load()  # another writer may have added trials
                 self._save_index()
                 yield self.case
         finally:
@@ -177,7 +190,9 @@ class Gateway:
         applying = {trial.id for trial in self.trials}
         index = {**self.about, "held": self.board.held, "options": [asdict(option) for option in self.masked_options()]}
         superseded = [trial.id for trial in self.store.trials() if trial.id not in applying]
-        self.store.save_index(index | {"superseded": superseded})
+        self.store.save_index(
+            index | {"superseded": superseded, "retired": sorted(self._retired), "budget_spent": self.budget_spent}
+        )
 
     def run(self, orders: Sequence[Order]) -> list[Trial]:
         with self.writing() as case:
@@ -186,9 +201,10 @@ class Gateway:
             for number, order in enumerate(orders, self.launches + 1):
                 self.say(f"Launch {number}: {described(self.board.options, order.off)}")
             trials, again = [], []
+            before = {tuple(order.off): self._prints.stamps(self.board.setup(order.off)) for order in orders}
             with closing(self._captures(case, orders)) as finished:
                 for order, capture in finished:
-                    trials.append(self.add(capture, order.off, order.purpose))
+                    trials.append(self.add(capture, order.off, order.purpose, before[tuple(order.off)]))
                     again += [replace(order, earlier=capture)] if capture.doubted else []
             return trials + (self.run(again) if 0 < len(again) <= self.launches_left() else [])
 
@@ -246,31 +262,29 @@ class Gateway:
         fields = self.case.redactor.value(vars(setup))
         return Setup(**fields | {"command": tuple(fields["command"])})
 
-    def add(self, capture: Capture, off: list[str], purpose: str) -> Trial:
+    def add(self, capture: Capture, off: list[str], purpose: str, before: Stamps | None = None) -> Trial:
+        """Store a trial. `before` is how its setup's files stood when it was launched."""
         assert self.case
         setup, trial = self.board.setup(off), capture.trial
-        trial.key, trial.purpose, trial.off, trial.setup = self._key(setup, purpose), purpose, off, self.masked(setup)
+        before = self._prints.stamps(setup) if before is None else before
+        trial.key, replaced = self._prints.key_after_launch(setup, purpose, before)
+        trial.purpose, trial.off, trial.setup = purpose, off, self.masked(setup)
         trial = self.store.save(capture)
         self.trials.append(trial)
+        self.own.add(trial.id)
         if purpose == "sweep":
             vars(self).pop("borrowed", None)
             self.board = self.case.switchboard(trial.version)
-            self._save_index()
         elif purpose != BY_HAND:
             self.say(f"  {trial.outcome}" + (f": {trial.verdict.reason}" if trial.outcome == "unresolved" else ""))
+        if replaced:
+            self._load()
+        if replaced or purpose == "sweep" or self.budget_spent:
+            self._save_index()
+        if replaced:
+            raise InputError(f"{replaced[0]} changed while trials ran, so they cannot be compared; run again")
         return trial
 
 
 def quiet(message: str) -> None:
     pass
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, default=str).encode()).hexdigest()[:24]
-
-
-def _source(check: Any) -> str | None:
-    try:
-        return check and inspect.getsource(check)
-    except (OSError, TypeError):
-        return repr(check)

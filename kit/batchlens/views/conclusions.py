@@ -7,9 +7,23 @@ from functools import cached_property
 from typing import Any
 
 from ..records import Trial, Verdict
-from ..search.fault import BY_HAND, observations
-from ..search.planner import Answer, Planner
+from ..search.fault import BY_HAND
+from ..search.hints import Search
+from ..search.planner import Answer
 from ..setups.setup import Option, described
+
+
+def reuse_note(count: int, unseen: str | None) -> str:
+    trials = "1 trial" if count == 1 else f"{count} trials"
+    if unseen:
+        caveat = f"The kit cannot see a change in {unseen}; if there was one, use a new folder."
+        return f"Reusing {trials} of an earlier run. {caveat}"
+    return f"Reusing {trials} of an earlier run, since the setup, its files and the workload have not changed."
+
+
+def hints_note(count: int) -> str:
+    trials = "1 earlier trial" if count == 1 else f"{count} earlier trials"
+    return f"{trials} may be out of date. Such trials only hint at what to launch."
 
 
 @dataclass
@@ -17,18 +31,21 @@ class Findings:
     options: Sequence[Option]
     trials: Sequence[Trial]
     held: Sequence[str] = ()
+    hints: Sequence[Trial] = ()
+    budget_spent: bool = False
     sweep: Trial | None = field(init=False)
     answer: Answer | None = field(init=False)
 
     def __post_init__(self) -> None:
         self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose == "sweep"), None)
         searching = self.options and (self.sweep.outcome == "corrupt" if self.sweep else self.trials)
-        self.answer = self.planner().answer() if searching else None
+        self.answer = self.search.answer() if searching else None
 
-    def planner(self) -> Planner:
-        # Once the kit launches setups itself, a fix entered by hand is a hint and no proof.
+    @cached_property
+    def search(self) -> Search:
+        # Once the kit launches setups itself, a trial entered by hand is a hint and no proof.
         launched = any(trial.purpose == "isolate" for trial in self.trials)
-        return Planner(self.options, observations(self.options, self.trials, trust_by_hand=not launched))
+        return Search(self.options, self.trials, self.hints, trust_by_hand=not launched)
 
     @property
     def verdict(self) -> Verdict:
@@ -50,7 +67,7 @@ class Findings:
     @cached_property
     def next(self) -> list[str] | None:
         """The options to switch off in the most telling launch."""
-        return next((step.off for step in self.planner().steps()), None) if self.answer else None
+        return next((step.off for step in self.search.steps()), None) if self.answer else None
 
     def fix_diff(self) -> list[str]:
         if not (self.fix and self.fix.setup and self.sweep and self.sweep.setup):
@@ -59,7 +76,8 @@ class Findings:
 
     def cleared(self) -> dict[str, float]:
         """Options that are probably part of no cause, with that probability."""
-        suspicion = self.answer.suspicion if self.answer else {}
+        # While the search is open, any option may yet be half of a cause that no trial has held whole.
+        suspicion = self.answer.suspicion if self.answer and self.answer.complete else {}
         tested = {name for t in self.trials if t.outcome == "clean" for name in suspicion if name not in t.off}
         return {name: 1 - chance for name, chance in suspicion.items() if chance < 0.05 and name in tested}
 
@@ -89,6 +107,8 @@ class Findings:
             )
             stuck = "No further launch can settle it; see the unresolved trials."
             lines.append(stuck if self.next is None else f"Next, try: {described(self.options, self.next)}.")
+            if self.budget_spent and self.next is not None:
+                lines.append("The budget is spent. To go on from here, run again with a larger `budget` or `--budget`.")
         return lines
 
     def summary(self) -> dict[str, Any]:

@@ -120,7 +120,8 @@ class Explorer(Panel):
     def _draw(self, _: object = None) -> None:
         trial = self.lab.tried(self.off, self.concurrency.value)
         run = self.lab.run_of(trial) if trial else None
-        self.button.disabled = self.lab.replay or trial is not None or self.worker is not None
+        started = trial is not None and trial.requests > 0
+        self.button.disabled = self.lab.replay or started or self.worker is not None
         if trial and run:
             off = f"Trial {int(trial.id)}, with {', '.join(trial.off) or 'nothing'} off."
             why = "" if trial.outcome == "clean" and run.verdict != "healthy" else run.reason

@@ -6,16 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from ..folder.store import write_atomically
+from ..masking import without_credentials
 from ..records import Load, Trial
 from ..servers.logs import why_it_failed
 from ..traffic.workload import Workload
 from . import plots
+from .private import private_findings, private_workload
 from .results import Conclusion, Pair, Run
 from .text import render
 
 GITHUB_LIMIT = 65_536
 REPRODUCER = "reproduce.py"
-_LEFT_OUT = "The details are left out, since they may quote prompts or outputs."
 
 
 def _examples(run: Run) -> list[Pair]:
@@ -49,21 +50,27 @@ def write_reports(
 ) -> Path:
     findings = conclusion.findings
     sweep, fix = (run_of(trial) if trial else None for trial in (findings.sweep, findings.fix))
-    quotes = private and conclusion.verdict == "inconclusive"
-    rows = [row | {"reason": _LEFT_OUT} if private else row for row in conclusion.trials.rows]
-    failed = sweep and (conclusion.verdict == "inconclusive" or "crash" in sweep.symptoms)
+    texts: dict[str, Any]
+    if private:
+        conclusion = Conclusion(private_findings(findings))
+        texts = {"workload": private_workload(about["workload"]), "note": "", "examples": [], "log": "", "script": ""}
+    else:
+        failed = conclusion.verdict == "inconclusive" or "crash" in findings.verdict.symptoms
+        texts = {
+            **about,
+            "examples": _examples(sweep) if sweep else [],
+            "log": why_it_failed(sweep.capture.log) if sweep and failed else "",
+            "script": script,
+        }
+    findings = conclusion.findings
     values: dict[str, Any] = {
+        **texts,
         "conclusion": conclusion,
         "findings": findings,
-        "reason": _LEFT_OUT if quotes else findings.verdict.reason,
-        "workload": ", ".join(about["workload"].split(", ")[:2]) if private else about["workload"],
-        "note": about["note"],
-        "rows": rows,
+        "reason": findings.verdict.reason,
+        "rows": conclusion.trials.rows,
         "levels": sweep.levels if sweep else [],
-        "examples": _examples(sweep) if sweep and not private else [],
         "environment": findings.sweep.environment if findings.sweep else {},
-        "log": why_it_failed(sweep.capture.log) if sweep and failed and not private else "",
-        "script": "" if private else script,
         "private": private,
     }
     text = render("report.md", **values, inline_script=True)
@@ -76,17 +83,18 @@ def write_reports(
     return write_atomically(folder / "report.html", page)
 
 
+def origin(trial: Trial) -> str:
+    """The line by which a reproducer names the trial that it was made from."""
+    return f"# Made from trial {trial.id}."
+
+
 def reproducer(trial: Trial, load: Load, workload: Workload, margin_limit: float | None) -> str:
     """A script that shows the fault with Python alone."""
     number = sum(burst.load == load for burst in trial.bursts) - 1 if trial.purpose == "shrink" else 0
     tokens = load.max_tokens or workload.max_tokens
-    bodies = [workload.body(prompt, tokens) for prompt in workload.burst(load, number)]
+    bodies = [without_credentials(workload.body(prompt, tokens)) for prompt in workload.burst(load, number)]
     chat = workload.endpoint == "chat"
     logprobs = {} if not margin_limit else {"logprobs": True, "top_logprobs": 5} if chat else {"logprobs": 5}
     limit = round(max(1, margin_limit or 0), 2)
-    return (
-        render(
-            "reproduce.txt", trial=trial, load=load, bodies=bodies, path=workload.path, logprobs=logprobs, limit=limit
-        )
-        + "\n"
-    )
+    values = {"bodies": bodies, "path": workload.path, "logprobs": logprobs, "limit": limit}
+    return render("reproduce.txt", trial=trial, origin=origin(trial), load=load, **values) + "\n"

@@ -250,6 +250,7 @@ class Trials:
 class Conclusion:
     findings: Findings
     replay: bool = False
+    reused: str = ""  # says so if it rests on trials of an earlier run
     summary: dict[str, Any] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -273,7 +274,7 @@ class Conclusion:
     def __repr__(self) -> str:
         cleared = [f"Cleared: {', '.join(self.cleared)}."] if self.cleared else []
         lines = [f"{self.verdict}: {self.summary['reason']}", *self.summary["conclusion"], *cleared, self.cost]
-        return printable("\n".join(lines))
+        return printable("\n".join([*lines, self.reused]).rstrip())
 
     def _repr_html_(self) -> str:
         trials = ("trials", self.trials.options, self.trials.rows)

@@ -92,6 +92,11 @@ class Progress:
             self._line = self._line or display(bundle, raw=True, display_id=True)
             self._line.update(bundle, raw=True)
 
+    def note(self, message: str) -> None:
+        """A line that stays, in a notebook too."""
+        if self.shown:
+            print(printable(message), file=sys.stderr, flush=True)
+
     def __enter__(self) -> "Progress":
         return self
 
