@@ -167,10 +167,11 @@ def test_hints_go_straight_to_the_likely_cause():
     assert resumed("format-1-finished").isolate(budget=2).trials.trials[1].off == ["--a", "--c"]
 
 
-def test_a_wrong_trial_entered_by_hand_proves_nothing():
+def test_isolate_proves_a_cause_that_was_entered_by_hand():
     case = bl.Investigation(mock_case("--causes b --rate 1"), "run")
-    case.enter("corrupt", off=["--b", "--c"])
-    assert case.isolate().causes == [["--b"]]
+    case.enter("corrupt", off=["--a", "--c"])
+    found = case.isolate()
+    assert found.causes == [["--b"]] and ["--a", "--c"] in [t.off for t in found.trials.by("isolate").trials]
 
 
 @pytest.mark.parametrize("path", ["no/such/file", "."])
