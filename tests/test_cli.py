@@ -1,4 +1,6 @@
+import gzip
 import json
+import os
 import socket
 from pathlib import Path
 
@@ -25,6 +27,12 @@ from support import MOCK, cli
         ("failing: x --port {port}\nengine: vlm", "did you mean vllm"),
         ("failing: x --port {port}\nbudget: soon", "budget must be"),
         ("failing: x --port {port}\nstart: up", "go together"),
+        ("failing: x --port {port}\ntimeout: soon", "timeout in case.yaml must be a whole number or a number"),
+        ("failing: x --port {port}\nworkload: {max_tokens: true}", "max_tokens in workload must be a whole number"),
+        ("failing: {comand: x}", "did you mean command"),
+        ("failing:\n  command: x --port {port}\n  env: {CUDA_VISIBLE_DEVICES: 0,1}", "line 3.*put quotes around"),
+        ("failing:\n  command: x --port {port}\n  env: {DEVICES: [0, 1]}", "env.DEVICES in a setup must be text"),
+        ("failing: [x, --port, {port}]", "put quotes around"),
     ],
 )
 def test_a_bad_case_names_the_cause(content, message):
@@ -78,3 +86,67 @@ def test_case_files_as_people_save_them(content):
         "A=1 vllm serve M --x 2 --y --host 127.0.0.1 --port {port}",
         "0.20",
     )
+
+
+def test_slurm_and_the_referee_get_their_values_as_written():
+    slurm = "{time: 4:00:00, account: 0123, qos: off, gpus_per_node: 8, exclusive: True}"
+    Path("case.yaml").write_text(f"failing: x --port {{port}}\nreferee: http://127.0.0.1:1\nslurm: {slurm}")
+    case = read_case("case.yaml")
+    expected = {"time": "4:00:00", "account": "0123", "qos": "off", "gpus_per_node": 8, "exclusive": True}
+    assert (case.launcher.parameters, case.referee) == (expected, "http://127.0.0.1:1")
+
+
+def test_aliases_and_merges_share_values():
+    Path("case.yaml").write_text(
+        "failing: &base\n  command: x --port {port} {config}\n  config: {size: &size 010}\n  env: &env {A: 8.10}\n"
+        "working: {<<: *base, env: {<<: *env, B: *size}}"
+    )
+    working = read_case("case.yaml").working
+    assert (working.config, working.env) == ({"size": 8}, {"A": "8.10", "B": "010"})
+
+
+def aliases(repeat):
+    return "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {repeat(f'*a{n - 1}')}\n" for n in range(1, 200))
+
+
+def nested(depth):
+    return "[" * depth + "]" * depth
+
+
+ENDLESS = {
+    "lists.yaml": aliases(lambda alias: f"[{alias}, {alias}]"),
+    "merges.yaml": aliases(lambda alias: f"{{<<: [{alias}, {alias}]}}"),
+    "chain.yaml": aliases(lambda alias: f"[{alias}]"),
+    "cycle.yaml": "a: &a [*a]",
+    "deep.yaml": f"a: {nested(1000)}",
+    "deep.json": f'{{"a": {nested(5000)}}}',
+    "parsable.json": f'{{"a": {nested(600)}}}',
+}
+
+
+@pytest.mark.timeout(20)
+@pytest.mark.parametrize("name", ENDLESS)
+def test_a_config_without_end_is_refused(name):
+    Path(name).write_text(ENDLESS[name])
+    with pytest.raises(bl.InputError, match=f"{name}.*(levels deep|aliases repeat)"):
+        bl.Investigation({"failing": {"command": "x --port {port} {config}", "config": name}})
+
+
+def test_deep_json_is_bad_input_wherever_it_is_read():
+    Path("deep.jsonl").write_text(f'{{"text": {nested(5000)}}}')
+    with pytest.raises(bl.InputError, match="levels deep"):
+        bl.judge("deep.jsonl")
+    with pytest.raises(bl.InputError, match="levels deep"):
+        bl.Investigation({"failing": "x --port {port}", "workload": {"prompts": "deep.jsonl"}})
+    assert len(bl.triage("deep.jsonl")) == 0
+
+
+def test_the_size_limit_holds_for_what_a_gzip_unpacks_to():
+    Path("big.txt.gz").write_bytes(gzip.compress(b"a" * 2**24) * 129)
+    with pytest.raises(bl.InputError, match="limit of 2 GiB"):
+        bl.judge("big.txt.gz")
+
+
+def test_help_loads_no_heavy_library():
+    imports = cli("--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "batchlens.cli" in imports and "pydantic" not in imports

@@ -1,31 +1,79 @@
 """The case file."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from .inputs import InputError, checked, parse_yaml, read_text, suggestion, within
+from pydantic import BeforeValidator
+
+from .inputs import InputError, parse_json, parse_yaml, read_text, suggestion, within
+from .inputs.files import format_of
+from .inputs.schema import Keys, validated
+from .inputs.yaml_text import NULL, TextPlaces
 from .masking import Redactor
 from .servers.launch import READY_SECONDS, Launcher, Local, Running, on_loopback
 from .servers.slurm import Slurm
 from .setups.options import Switchboard, switchboard, with_dialect
 from .setups.settings import config_flag, reading_config
-from .setups.setup import Setup, split_command
+from .setups.setup import Setup
 from .setups.table import Engine, engine_of, named_engine, release
+from .setups.words import expanded, plain, split_command, variable_text
+from .traffic.rows import TEXT_COLUMNS
 from .traffic.workload import SHAPES, Check, Workload, levels_from, workload_from
 
 DEFAULT_CONCURRENCY = (1, 2, 4, 8, 16)
 RULE_OUT = 0.03
-_NUMBER = int | float
-_KEYS = {
-    **dict.fromkeys(["failing", "working"], str | dict | list),
-    **dict.fromkeys(["url", "start", "stop", "engine", "note"], str),
-    **dict.fromkeys(["rule_out", "timeout", "ready_timeout"], _NUMBER),
-    **{"concurrency": list | tuple | range | int | str, "workload": dict, "version": str, "suspects": list | dict},
-    **{"budget": int | str | dict, "shapes": list | tuple, "logprobs": bool, "slurm": dict},
+
+# Left to itself, YAML reads 8.10 as 8.1, OFF as false, 010 as 8 and 4:00:00 as 14400.
+_SWITCH_OR_COUNT = rf"{NULL}|(?i:true|false)|0|-?[1-9]\d*"
+_TEXT_PLACES: TextPlaces = {
+    r"(failing|working)/((env|command)/.+|\d+)": None,
+    r"version|note|suspects/[A-Z][A-Z\d_]*": NULL,
+    rf"workload/prompts/\d+(/({'|'.join(TEXT_COLUMNS)}|model|messages/\d+/content))?": NULL,
+    r"workload/request/model": NULL,
+    r"workload/(request|prompts/\d+)/(stop|guided_choice|bad_words)(/\d+)?": NULL,
+    r"slurm/.+|suspects/-.+": _SWITCH_OR_COUNT,
 }
+
+
+def _scalar_as(to_text: Callable[[Any], str]) -> BeforeValidator:
+    """Numbers and paths become text. A list or a mapping is left for pydantic to refuse."""
+    return BeforeValidator(lambda value: value if isinstance(value, list | tuple | dict) else to_text(value))
+
+
+class _SetupKeys(Keys):
+    command: str | list[Annotated[str, _scalar_as(str)]] = ""
+    config: dict[Any, Any] | str | None = None
+    env: dict[str, Annotated[str, _scalar_as(variable_text)]] = {}
+
+
+class _BudgetKeys(Keys):
+    launches: int | None = None
+    minutes: int | float | None = None
+
+
+class _CaseKeys(Keys):
+    failing: str | dict[Any, Any] | list[Any] | None = None
+    working: str | dict[Any, Any] | list[Any] | None = None
+    url: str | None = None
+    start: str | None = None
+    stop: str | None = None
+    slurm: dict[str, Any] | None = None
+    referee: str | None = None
+    engine: str | None = None
+    version: str | None = None
+    suspects: list[str] | dict[str, Any] | None = None
+    concurrency: list[Any] | tuple[Any, ...] | range | int | str = DEFAULT_CONCURRENCY
+    workload: dict[Any, Any] = {}
+    shapes: list[str] | tuple[str, ...] = ()
+    rule_out: float = RULE_OUT
+    budget: int | str | dict[Any, Any] = {}
+    logprobs: bool | None = None
+    timeout: int | float | None = None
+    ready_timeout: int | float = READY_SECONDS
+    note: str = ""
 
 
 @dataclass(frozen=True)
@@ -52,6 +100,7 @@ class Case:
     directory: Path = Path()
     deployment: dict[str, str] = field(default_factory=dict)
     note: str = ""
+    referee: str | None = None  # the URL of another server of the same model
 
     def switchboard(self, reported_version: str | None = None) -> Switchboard:
         if isinstance(self.launcher, Running):
@@ -66,64 +115,85 @@ def read_case(source: str | Path | Mapping[str, Any], check: Check | None = None
     if isinstance(source, Mapping):
         return _case(source, "the case", Path.cwd(), check)
     path = Path(source).expanduser()
-    # YAML reads version 0.20 as the number 0.2.
-    text = re.sub(r"(?m)^(version: *)(\d[\d.]*)(?=\s|$)", r'\1"\2"', read_text(path))
-    return _case(parse_yaml(text, str(path)), str(path), path.absolute().parent, check)
+    return _case(_document(path, _TEXT_PLACES), str(path), path.absolute().parent, check)
+
+
+def _document(path: Path, text_places: TextPlaces | None = None) -> Any:
+    if format_of(path) == ".json":
+        return parse_json(read_text(path), str(path))
+    return parse_yaml(read_text(path), str(path), text_places)
 
 
 def _case(document: Any, name: str, directory: Path, check: Check | None) -> Case:
-    keys = checked(document, _KEYS, name)
-    deployment: dict[str, str] = {key: keys[key] for key in ("url", "start", "stop") if key in keys}
-    if deployment.keys() - {"url"} and len(deployment) < 3:
-        raise InputError(f"{name}: start, stop and url go together")
-    if "failing" not in keys and deployment.keys() != {"url"}:
-        raise InputError(f"{name} needs `failing`, the command that starts the server, or the `url` of a running one")
-    if deployment.keys() == {"url"} and keys.keys() & {"working", "suspects"}:
-        raise InputError(f"{name}: toggling needs launches; add start and stop, or remove url")
-    engine = named_engine(keys["engine"], directory) if "engine" in keys else None
-    failing, engine = read_setup(keys.get("failing", ["(running)"]), engine, directory)
-    working = read_setup(keys["working"], engine, directory)[0] if "working" in keys else None
-    if "version" in keys:
-        release(keys["version"])
-    engine = engine.at(keys.get("version"))
+    keys = validated(_CaseKeys, document, name)
+    _check_values(keys)
+    deployment = _deployment(keys, name)
+    engine = None if keys.engine is None else named_engine(keys.engine, directory)
+    failing, engine = read_setup(["(running)"] if keys.failing is None else keys.failing, engine, directory)
+    working = None if keys.working is None else read_setup(keys.working, engine, directory)[0]
+    engine = engine.at(keys.version)
     if not deployment:
         failing, working = on_loopback(failing, engine), working and on_loopback(working, engine)
-    levels = levels_from(keys.get("concurrency", DEFAULT_CONCURRENCY))
-    shapes = list(keys.get("shapes") or SHAPES[:4])
-    for shape in shapes:
-        if shape not in SHAPES:
-            raise InputError(f"unknown shape {shape!r}; {suggestion(str(shape), SHAPES)}")
-    if not 1e-5 <= keys.get("rule_out", RULE_OUT) <= 0.5:
-        raise InputError("rule_out must be a share of requests from 0.00001 to 0.5, such as 0.01")
-    if min(keys.get("timeout", 1), keys.get("ready_timeout", 1)) <= 0:
-        raise InputError("timeout and ready_timeout must be seconds above 0")
+    levels = levels_from(keys.concurrency)
+    setups = [vars(_as_sent(setup)) for setup in (failing, working) if setup]
     return Case(
-        failing,
-        engine,
-        _launcher(keys, Local(engine, directory, keys.get("ready_timeout", READY_SECONDS), **deployment)),
-        workload_from(keys.get("workload", {}), levels[-1], directory, check),
-        levels,
-        shapes,
-        Redactor(deployment, keys.get("workload", {}).get("request"), vars(failing), vars(working or failing)),
-        keys.get("rule_out", RULE_OUT),
-        working,
-        keys.get("suspects"),
-        read_budget(keys.get("budget", {})),
-        keys.get("logprobs"),
-        keys.get("timeout"),
-        directory,
-        deployment,
-        keys.get("note", ""),
+        failing=failing,
+        engine=engine,
+        launcher=_launcher(keys, Local(engine, directory, keys.ready_timeout, **deployment)),
+        workload=workload_from(keys.workload, levels[-1], directory, check),
+        levels=levels,
+        shapes=list(keys.shapes or SHAPES[:4]),
+        redactor=Redactor(deployment, keys.referee, keys.workload.get("request"), *setups),
+        rule_out=keys.rule_out,
+        working=working,
+        suspects=keys.suspects,
+        budget=read_budget(keys.budget),
+        logprobs=keys.logprobs,
+        timeout=keys.timeout,
+        directory=directory,
+        deployment=deployment,
+        note=keys.note,
+        referee=keys.referee,
     )
 
 
-def _launcher(keys: dict[str, Any], local: Local) -> Launcher:
-    if "slurm" in keys:
-        if "url" in keys:
+def _check_values(keys: _CaseKeys) -> None:
+    if keys.version is not None:
+        release(keys.version)
+    for shape in keys.shapes:
+        if shape not in SHAPES:
+            raise InputError(f"unknown shape {shape!r}; {suggestion(shape, SHAPES)}")
+    if not 1e-5 <= keys.rule_out <= 0.5:
+        raise InputError("rule_out must be a share of requests from 0.00001 to 0.5, such as 0.01")
+    if not all(seconds is None or seconds > 0 for seconds in (keys.timeout, keys.ready_timeout)):
+        raise InputError("timeout and ready_timeout must be seconds above 0")
+
+
+def _deployment(keys: _CaseKeys, name: str) -> dict[str, str]:
+    deployment: dict[str, str] = keys.model_dump(include={"url", "start", "stop"}, exclude_none=True)
+    already_running = deployment.keys() == {"url"}
+    if len(deployment) in (1, 2) and not already_running:
+        raise InputError(f"{name}: start, stop and url go together")
+    if keys.failing is None and not already_running:
+        raise InputError(f"{name} needs `failing`, the command that starts the server, or the `url` of a running one")
+    if already_running and (keys.working is not None or keys.suspects is not None):
+        raise InputError(f"{name}: toggling needs launches; add start and stop, or remove url")
+    return deployment
+
+
+def _as_sent(setup: Setup) -> Setup:
+    """With each quoted character as the server gets it, and so as its log may echo a key."""
+    env = {name: plain(value) for name, value in setup.env.items()}
+    return replace(setup, command=tuple(map(plain, setup.command)), env=env)
+
+
+def _launcher(keys: _CaseKeys, local: Local) -> Launcher:
+    if keys.slurm is not None:
+        if keys.url is not None:
             raise InputError("slurm launches the command itself; remove url, start and stop")
-        parameters = dict(keys["slurm"])
+        parameters = dict(keys.slurm)
         return Slurm(local, within(parameters.pop("workers", 4), 1, 16, "slurm.workers"), parameters)
-    return Running(local.url) if "url" in keys and not local.start else local
+    return Running(local.url) if keys.url is not None and not local.start else local
 
 
 def read_budget(given: Any) -> Budget:
@@ -132,7 +202,7 @@ def read_budget(given: Any) -> Budget:
         if not amount:
             raise InputError(f"budget must be like 12 (launches) or `90 minutes`, not {given!r}")
         given = {"minutes" if amount[3] or amount[4] else "launches": int(amount[1]) * (60 if amount[4] else 1)}
-    limits = checked(given, {"launches": int, "minutes": _NUMBER}, "budget")
+    limits = validated(_BudgetKeys, given, "budget").model_dump(exclude_none=True)
     if min(limits.values(), default=1) <= 0:
         raise InputError("a budget must be above 0")
     return Budget(**limits)
@@ -140,26 +210,25 @@ def read_budget(given: Any) -> Budget:
 
 def read_setup(given: Any, engine: Engine | None, directory: Path) -> tuple[Setup, Engine]:
     """A command line, or a mapping with command, config and env. A config file is read, and never written."""
-    kinds = {"command": str | list, "config": dict | str, "env": dict}
-    keys = checked(given if isinstance(given, dict) else {"command": given}, kinds, "a setup")
-    if not keys.get("command"):
+    keys = validated(_SetupKeys, given if isinstance(given, dict) else {"command": given}, "a setup")
+    if not keys.command:
         raise InputError("a setup needs a command")
-    line = keys["command"]
-    command, env = split_command(line) if isinstance(line, str) else (tuple(map(str, line)), {})
-    for variable, value in keys.get("env", {}).items():
-        env[str(variable)] = str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
-    setup, engine = Setup(command, env=env), engine or engine_of(command)
+    command, env = split_command(keys.command) if isinstance(keys.command, str) else (tuple(keys.command), {})
+    setup, engine = Setup(command, env=env | keys.env), engine or engine_of(command)
     flag = config_flag(setup, engine)
     named = flag.value if flag and re.search(r"\.(ya?ml|json)$", str(flag.value)) else None
-    config = keys.get("config", named)
+    config = named if keys.config is None else keys.config
     if config is None:
         if "{config}" in str(setup):
             raise InputError("the command holds {config}, but its setup has no config")
         return setup, engine
-    if isinstance(config, str):
-        path = None if re.search(r":\s", config) else directory / Path(config).expanduser()
-        setup = replace(setup, config_file="config.json") if path and path.suffix == ".json" else setup
-        config = parse_yaml(read_text(path) if path else config, str(path or "config")) or {}
+    if isinstance(config, str) and re.search(r":\s", config):
+        config = parse_yaml(config, "config") or {}
+    elif isinstance(config, str):
+        path = directory / expanded(config, {})
+        config = _document(path) or {}
+        if format_of(path) == ".json":
+            setup = replace(setup, config_file="config.json")
     if not isinstance(config, dict):
         raise InputError("a config must be a mapping of keys to values")
     return replace(reading_config(setup, engine), config=config), engine

@@ -90,6 +90,49 @@ def test_suspects_and_a_table_of_ones_own():
     assert board("x", engine="mine.yaml").setup(["--turbo"]).command[-1] == "--no-turbo"
 
 
+def test_safe_values_keep_their_spelling():
+    suspects = "{--attn: off, --scale: 8.10, --fast: False, --gone: null, MODE: OFF, cache.share: 0.50}"
+    command = "MODE=ON x --port {port} --attn on --scale 1 --fast --gone {config}"
+    Path("case.yaml").write_text(f"failing:\n  command: {command}\n  config: {{a: 1}}\nsuspects: {suspects}")
+    switches = read_case("case.yaml").switchboard()
+    safe = switches.setup(names(switches))
+    assert safe.command[3:8] == ("--attn", "off", "--scale", "8.10", "--no-fast")
+    assert (safe.env, safe.config["cache"]) == ({"MODE": "OFF"}, {"share": 0.5})
+
+
+def test_a_setup_is_shown_as_a_line_that_means_the_same():
+    line = """A='$HOME' B="$HOME"/x x --port {port} --a '~' --b ~/m --c '|' --d 'a # b'"""
+    assert str(read_case({"failing": line}).failing) == line
+
+
+def test_a_key_in_single_quotes_is_masked_as_the_server_echoes_it():
+    case = read_case({"failing": "x --port {port} --api-key 'open$esame42'"})
+    assert "esame42" not in case.redactor.text("started with open$esame42")
+
+
+def test_a_tables_versions_keep_their_last_zero():
+    Path("mine.yaml").write_text("name: mine\nsuspects: [{name: --new, since: 0.20}, {name: --old, until: 0.20}]")
+    assert names(board("x --port {port} --new --old", engine="mine.yaml", version="0.3")) == ["--old"]
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("programs: [x]", "needs `name`"),
+        ("name: x\nprogram: [x]", "did you mean programs"),
+        ("name: x\nprograms: x", "programs in .*mine.yaml must be a list, not 'x'"),
+        ("name: x\nsuspects: [{name: --a, wieght: 2}]", r"suspects\[0\] in .*did you mean weight"),
+        ("name: x\nsuspects: [{name: --a, weight: high}]", r"suspects\[0\].weight in .* must be a number"),
+        ("name: x\nconflicts: [{cause: a}]", "needs `remedy`"),
+        ("name: x\nversion_at: {path: /v, kye: v}", "did you mean key"),
+    ],
+)
+def test_a_bad_table_names_the_cause(table, message):
+    Path("mine.yaml").write_text(table)
+    with pytest.raises(bl.InputError, match=message):
+        board("x --port {port}", engine="mine.yaml")
+
+
 def test_every_need_names_a_suspect():
     for engine in known_engines().values():
         assert {s.needs for s in engine.suspects} - {None} <= {s.name for s in engine.suspects}

@@ -3,7 +3,8 @@ from pathlib import Path
 import batchlens as bl
 import pytest
 from batchlens.folder.saved import read_outputs
-from batchlens.traffic.prompts import built_in, read_prompts
+from batchlens.traffic.prompt_files import read_prompts
+from batchlens.traffic.prompts import built_in
 from support import TESTS
 
 SAMPLES = TESTS / "samples"
@@ -38,6 +39,9 @@ def test_prompt_files_as_people_save_them(name, content):
         ("p.txt", "\n\n", "no prompts"),
         ("p.csv", "a,b\n1,2", "column named prompt"),
         ("p.csv", "id,prompt\n1,One, two", "line 2: more cells"),
+        ("p.csv", "prompt,prompt\na,b", "two columns are named prompt"),
+        ("p.csv", "prompt;temperature\na;0,7", "line 2: temperature must be JSON"),
+        ("p.json", '["a", {}]', "item 2: no `prompt`"),
         ("p.jsonl", '"a"\n\n{"prompt": }', "line 3: not JSON"),
         ("p.jsonl", '"a"\n{"other": 1}', "line 2: no `prompt`"),
     ],

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..inputs import InputError, read_text
+from ..inputs import InputError, json_lines, read_text
 from ..records import Output
 from ..servers.wire import Reader, error_message, logprob_entries
-from ..traffic.prompts import json_lines
 
 _NUMBER = int | float
 _KINDS: dict[str, Any] = {

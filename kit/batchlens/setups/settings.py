@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..inputs import InputError
+from ..inputs import InputError, parse_json
 from .setup import OMIT, Edit, Key, Setup
 from .table import Engine, program_index
+from .words import variable_text
 
 PROGRAM: Key = ("program",)
 POSITIONAL: Key = ("positional",)
@@ -132,7 +133,7 @@ def _inside(key: Key, flag: Key) -> bool:
 
 def _json_argument(setting: Setting | None) -> dict[str, Any]:
     try:
-        return dict(json.loads(setting.value)) if setting else {}
+        return dict(parse_json(setting.value, setting.name)) if setting else {}
     except (ValueError, TypeError):
         return {}
 
@@ -143,7 +144,7 @@ def edit_for(name: str, value: Any, engine: Engine) -> Edit:
     if value == OMIT or key[0] == "config":
         return key, value
     if key[0] == "env":
-        return key, str(value)
+        return key, variable_text(value)
     if isinstance(value, bool):
         return key, [name if value else f"--no-{key[1]}"]
     return key, [name, *map(str, value if isinstance(value, list) else [value])]

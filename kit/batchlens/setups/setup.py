@@ -1,16 +1,16 @@
 """Setups, and the options in which they differ."""
 
 import json
-import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import yaml
-
-from ..inputs import InputError
+from ..inputs import dump_yaml
+from .words import expanded as expanded
+from .words import filled as filled
+from .words import plain, quoted
+from .words import split_command as split_command
 
 # Where a setting lives: ("flag", "kv-cache-dtype"), ("config", "a", "b"), ("env", "NAME") or ("program",).
 Key = tuple[str, ...]
@@ -30,18 +30,18 @@ class Setup:
 
     def config_at(self, port: int) -> str:
         """The config file of a server on a port."""
-        return self.config_text().replace("'{port}'", str(port))
+        return replace(self, config=_with_port(self.config, port)).config_text()
 
     def config_text(self) -> str:
         if self.config_file.endswith(".json"):
             return json.dumps(self.config, indent=2) + "\n"
-        return yaml.safe_dump(dict(self.config), sort_keys=False, allow_unicode=True)
+        return dump_yaml(dict(self.config))
 
     def lines(self) -> list[str]:
         """One setting a line, so that two setups can be compared with a diff."""
-        command = " ".join(word if re.fullmatch(r"\{\w+\}", word) else shlex.quote(word) for word in self.command)
+        command = " ".join(map(quoted, self.command))
         config = ["# {config}", *self.config_text().splitlines()] if self.config else []
-        env = [f"{name}={shlex.quote(value)}" for name, value in self.env.items()]
+        env = [f"{name}={quoted(value)}" for name, value in self.env.items()]
         return [*env, *re.sub(r" (?=--?[A-Za-z])", "\n  ", command).split("\n"), *config]
 
     def __str__(self) -> str:
@@ -73,8 +73,10 @@ class Option:
         if value == OMIT:
             return f"remove {self.name}"
         if isinstance(value, list) and key[0] != "config":
-            return f"use {shlex.join(value)}"
-        return f"set {self.name}={value}" if key[0] == "env" else f"set {self.name}: {json.dumps(value)}"
+            return f"use {' '.join(map(quoted, value))}"
+        if key[0] == "env":
+            return f"set {self.name}={plain(value)}"
+        return f"set {self.name}: {json.dumps(value)}"
 
 
 def described(options: Sequence[Option], off: Sequence[str]) -> str:
@@ -85,32 +87,11 @@ def described(options: Sequence[Option], off: Sequence[str]) -> str:
     return f"only {', '.join(on)}" if len(on) < len(off) else f"without {', '.join(without)}"
 
 
-def split_command(line: str) -> tuple[tuple[str, ...], dict[str, str]]:
-    """A pasted command line as its words and its leading NAME=value variables."""
-    # YAML folds a continuation's line break into a space; word processors leave no-break spaces.
-    line = re.sub(r"\\[ \t]*\r?\n|(?<!\S)\\(?:\s|$)|\xa0", " ", line)
-    line = re.sub(r"(?m)^\s*#.*|\s#\s.*|^\s*\$ |^\s*export (?=\w+=)", "", line)
-    try:
-        words = shlex.split(line)
-    except ValueError as problem:
-        raise InputError(f"cannot read the command: {str(problem).lower()}") from None
-    for word in words:
-        if re.fullmatch(r"&&?|\|\|?|;|\d?>>?\S*|<", word):
-            raise InputError(f"the command holds the shell operator {word}; remove it, or put it in a script")
-        if re.match("[–—][A-Za-z]", word):
-            raise InputError(f"{word} in the command starts with a typographic dash; write --")
-    env = {}
-    words = words[1:] if words[:1] == ["env"] and "=" in "".join(words[1:2]) else words
-    while words and re.match(r"[A-Za-z_]\w*=", words[0]):
-        name, _, env[name] = words.pop(0).partition("=")
-    if not words:
-        raise InputError("the command is empty")
-    return tuple(words), env
-
-
-def expanded(word: str, values: dict[str, str]) -> str:
-    return filled(os.path.expandvars(os.path.expanduser(word)), values)  # noqa: PTH111 (Path would rewrite the word)
-
-
-def filled(text: str, values: dict[str, str]) -> str:
-    return re.sub(r"(?<!\$)\{(\w+)\}", lambda match: values.get(match[1], match[0]), text)
+def _with_port(value: Any, port: int) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_port(item, port) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_port(item, port) for item in value]
+    if isinstance(value, str):
+        return port if value == "{port}" else filled(value, {"port": str(port)})
+    return value

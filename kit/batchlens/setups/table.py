@@ -2,20 +2,54 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Required
 
 from packaging.version import Version
+from pydantic import with_config
+from typing_extensions import TypedDict  # pydantic takes the standard library's only from Python 3.12
 
-from ..inputs import InputError, checked, parse_yaml, read_text, suggestion
+from ..inputs import InputError, parse_yaml, read_text, suggestion
+from ..inputs.schema import KNOWN_KEYS_ONLY, validated
+from ..inputs.yaml_text import NULL
 from .setup import OMIT
 
 TABLES = Path(__file__).with_name("tables")
-Entry = dict[str, Any]
+# YAML would read version 0.20 as the number 0.2.
+_TEXT_PLACES = {r"(\w+/\d+/)?(since|until|version)": NULL}
 
 
+@with_config(KNOWN_KEYS_ONLY)
+class Conflict(TypedDict, total=False):
+    cause: Required[str]
+    remedy: Required[str]
+    features: list[str]
+    when: str
+    since: str | None
+    until: str | None
+
+
+@with_config(KNOWN_KEYS_ONLY)
+class Dialect(TypedDict):
+    version: str
+    keys: list[str]
+
+
+@with_config(KNOWN_KEYS_ONLY)
+class VersionPlace(TypedDict):
+    path: str
+    key: str
+
+
+@with_config(KNOWN_KEYS_ONLY)
+class ConfigPlace(TypedDict, total=False):
+    path: str
+    log: str
+
+
+@with_config(KNOWN_KEYS_ONLY)
 @dataclass(frozen=True)
 class Suspect:
     name: str
@@ -31,6 +65,7 @@ class Suspect:
     until: str | None = None
 
 
+@with_config(KNOWN_KEYS_ONLY)
 @dataclass(frozen=True)
 class Engine:
     name: str = "unknown"
@@ -43,12 +78,12 @@ class Engine:
     context: list[str] = field(default_factory=list)
     token_budget: str | None = None
     suspects: list[Suspect] = field(default_factory=list)
-    conflicts: list[Entry] = field(default_factory=list)
-    dialects: list[Entry] = field(default_factory=list)
+    conflicts: list[Conflict] = field(default_factory=list)
+    dialects: list[Dialect] = field(default_factory=list)
     ready: str = "/health"
     lists_its_model: bool = True
-    version_at: Entry | None = None
-    effective: Entry | None = None
+    version_at: VersionPlace | None = None
+    effective: ConfigPlace | None = None
     batch_log: str | None = None
     batch_metric: str | None = None
     reset_cache: str | None = None
@@ -78,13 +113,11 @@ def release(text: str) -> Version:
 
 
 def _read(path: Path) -> Engine:
-    table = checked(parse_yaml(read_text(path), str(path)), {f.name: object for f in fields(Engine)}, str(path))
-    entries = table.pop("suspects", [])
-    for entry in entries:
-        checked(entry, {f.name: object for f in fields(Suspect)}, f"a suspect of {path}")
-    if not all("name" in entry for entry in [table, *entries]):
-        raise InputError(f"{path}: the table and each of its suspects need a name")
-    return Engine(**table, suspects=[Suspect(**entry) for entry in entries])
+    table = parse_yaml(read_text(path), str(path), _TEXT_PLACES)
+    engine = validated(Engine, table, str(path))
+    if "name" not in table:
+        raise InputError(f"{path} needs `name`")
+    return engine
 
 
 @cache

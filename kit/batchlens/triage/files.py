@@ -8,6 +8,7 @@ from typing import Any
 
 from ..case import read_case
 from ..inputs import InputError, parse_yaml, read_text
+from ..inputs.files import format_of
 from ..masking import Redactor
 from ..records import Finding
 from ..servers.logs import explain_log
@@ -55,8 +56,8 @@ def explain_files(
 
 def _is_config(path: Path, text: str) -> bool:
     # llama.cpp's log lines also start like keys, but go on for several words.
-    pasted = path.suffix != ".log" and re.match(r"\s*[a-z]+_\w+: *(?:[\w.-]*|[\[{].*) *(?:#.*)?\r?(?:\n|$)", text)
-    return bool(pasted) or path.suffix.lower() in (".yaml", ".yml")
+    pasted = format_of(path) != ".log" and re.match(r"\s*[a-z]+_\w+: *(?:[\w.-]*|[\[{].*) *(?:#.*)?\r?(?:\n|$)", text)
+    return bool(pasted) or format_of(path) in (".yaml", ".yml")
 
 
 def _commands(text: str) -> Iterator[Setup]:

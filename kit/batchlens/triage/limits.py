@@ -1,18 +1,17 @@
 """Batch-by-length grids against the limits that a TensorRT engine was built with."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..inputs import InputError, within
+from ..inputs import InputError, parse_json, within
 from ..records import Finding
 from ..setups.options import value_of
 from ..setups.settings import edit_for, edited
 from ..setups.setup import Setup, split_command
 from ..setups.table import Engine
+from ..setups.words import quoted
 
 CELL = re.compile(r"(?<![\w.:])(\d+):(\d+),(\d+)\b")
 BUILD_COMMAND = re.compile(r"^.*?((?:python\S* \S*build\.py|trtllm-build) +--(?:.*\\\n)*.*)", re.MULTILINE)
@@ -78,13 +77,13 @@ def check_build_command(line: str, cells: list[Cell], version: str | None) -> li
             limits[name] = int(value), "the build command's"
     found = _exceeded(limits, cells)
     fits = edited(setup, engine, [edit_for(f"--{name}", needed, engine) for name, needed, _ in found])
-    return [Finding(cause, f"Rebuild with: {shlex.join(fits.command)}") for _, _, cause in found]
+    return [Finding(cause, f"Rebuild with: {' '.join(map(quoted, fits.command))}") for _, _, cause in found]
 
 
 def built_limits(text: str) -> dict[str, tuple[int, str]] | None:
     """The limits in an engine's config.json, or None for any other text."""
     try:
-        config = json.loads(text)
+        config = parse_json(text, "config.json")
         block = config.get("build_config") or config["builder_config"]
         return {name: (block[name], "the engine's") for name in Cell(1, 1, 1).needs() if block.get(name)}
     except (ValueError, KeyError, AttributeError):
