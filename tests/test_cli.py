@@ -27,7 +27,7 @@ from support import MOCK, cli
         ("failing: x --port {port}\nengine: vlm", "did you mean vllm"),
         ("failing: x --port {port}\nbudget: soon", "budget must be"),
         ("failing: x --port {port}\nstart: up", "go together"),
-        ("failing: x --port {port}\ntimeout: soon", "timeout in case.yaml must be a whole number or a number"),
+        ("failing: x --port {port}\ntimeout: soon", "timeout in case.yaml must be a number"),
         ("failing: x --port {port}\nworkload: {max_tokens: true}", "max_tokens in workload must be a whole number"),
         ("failing: {comand: x}", "did you mean command"),
         ("failing:\n  command: x --port {port}\n  env: {CUDA_VISIBLE_DEVICES: 0,1}", "line 3.*put quotes around"),

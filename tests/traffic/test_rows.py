@@ -64,6 +64,11 @@ def test_a_row_keeps_its_own_length_unless_the_kit_asks_for_less():
     assert [made.body(prompt, 20)["max_tokens"] for prompt in made.prompts] == [5, 20, 20]
 
 
+def test_a_table_as_pandas_and_spreadsheets_give_it():
+    rows = [{"Prompt": "a", "Max Tokens": 16.0}, {"Prompt": "b", "Max Tokens": float("nan")}]
+    assert json.dumps([body["max_tokens"] for body in bodies(rows)]) == "[16, 48]"
+
+
 def test_a_cell_is_never_taken_for_the_header():
     Path("p.csv").write_text("prompt_text,kind\nTell a story,task\nWhy?,question\nWho?,fact\n")
     assert [prompt.text for prompt in workload("p.csv").prompts] == ["Tell a story", "Why?", "Who?"]

@@ -65,6 +65,8 @@ def _message(errors: list[ErrorDetails], schema: type, given: Any, what: str) ->
     place = max((_place(error["loc"], given) for error in errors), key=len)
     there = [error for error in errors if _place(error["loc"], given) == place]
     kinds = [error["type"].split("_")[0] for error in there]
+    if "float" in kinds:  # a number covers a whole number
+        kinds = [kind for kind in kinds if kind != "int"]
     wanted = " or ".join(dict.fromkeys(_WANTED[kind] for kind in kinds if kind in _WANTED))
     if not wanted:
         return f"{_named(place, what)}: {there[0]['msg']}"

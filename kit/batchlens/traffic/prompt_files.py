@@ -10,7 +10,7 @@ from typing import Any
 from ..inputs import InputError, json_lines, parse_json, read_text
 from ..inputs.files import format_of
 from .prompts import Prompt
-from .rows import FIELD_BLOCKS, JSON_FIELDS, PROMPT_COLUMNS, prompt_from
+from .rows import FIELD_BLOCKS, JSON_FIELDS, PROMPT_COLUMNS, column_name, prompt_from
 
 _DELIMITERS = ",;\t|"
 
@@ -64,7 +64,7 @@ def _header_index(lines: list[str]) -> int | None:
 
 
 def _names(cells: list[str]) -> list[str]:
-    return [cell.strip().lower() for cell in cells]
+    return [column_name(cell) for cell in cells]
 
 
 def _check_header(header: list[str], place: str) -> None:
@@ -83,8 +83,6 @@ def _value(column: str, cell: str, place: str) -> Any:
     if cell.strip().lower() in ("true", "false"):
         return cell.strip().lower() == "true"
     try:
-        value = parse_json(cell, place)
+        return parse_json(cell, place)
     except InputError:
         raise InputError(f"{place}: {column} must be JSON, such as 0.7, true or [1, 2], not {cell!r:.80}") from None
-    # pandas writes 16 as 16.0 in a column that has gaps.
-    return int(value) if isinstance(value, float) and value.is_integer() else value

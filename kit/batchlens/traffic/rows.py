@@ -1,6 +1,7 @@
 """One row of a data set, a request log or a batch file, as a prompt."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -42,7 +43,7 @@ def prompt_from(record: Any, place: str) -> Prompt:
         return Prompt(record)
     row = {}
     if isinstance(record, Mapping):
-        row = {str(key).strip().lower(): value for key, value in record.items() if value not in (None, "")}
+        row = {column_name(key): value for key, value in record.items() if not _is_gap(value)}
     endpoint = None
     if isinstance(row.get("body"), Mapping):
         endpoint = _batch_endpoint(row, place)
@@ -55,6 +56,16 @@ def prompt_from(record: Any, place: str) -> Prompt:
         text = json.dumps(messages, ensure_ascii=False, default=str)
         return Prompt(text, answer=answer, messages=messages, fields=fields, endpoint="chat")
     return Prompt(_text(question, place), answer=answer, fields=fields, endpoint=endpoint)
+
+
+def column_name(written: object) -> str:
+    return "_".join(str(written).lower().split())
+
+
+def _is_gap(value: Any) -> bool:
+    if isinstance(value, str):
+        return not value
+    return value is None or isinstance(value, float) and math.isnan(value)
 
 
 def _batch_endpoint(row: dict[str, Any], place: str) -> str | None:
@@ -74,6 +85,9 @@ def _split_body(body: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]
 
 def _request_fields(row: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in row.items() if name in TEXT_FIELDS or name in JSON_FIELDS}
+    for name, value in fields.items():
+        if isinstance(value, float) and value.is_integer():
+            fields[name] = int(value)  # pandas writes 16 as 16.0 in a column that has gaps
     for block in FIELD_BLOCKS:
         if isinstance(row.get(block), Mapping):
             fields |= row[block]
