@@ -88,12 +88,18 @@ def test_case_files_as_people_save_them(content):
     )
 
 
-def test_slurm_and_the_referee_get_their_values_as_written():
+def test_slurm_gets_its_values_as_written():
     slurm = "{time: 4:00:00, account: 0123, qos: off, gpus_per_node: 8, exclusive: True}"
-    Path("case.yaml").write_text(f"failing: x --port {{port}}\nreferee: http://127.0.0.1:1\nslurm: {slurm}")
+    Path("case.yaml").write_text(f"failing: x --port {{port}}\nslurm: {slurm}")
     case = read_case("case.yaml")
     expected = {"time": "4:00:00", "account": "0123", "qos": "off", "gpus_per_node": 8, "exclusive": True}
-    assert (case.launcher.parameters, case.referee) == (expected, "http://127.0.0.1:1")
+    assert case.launcher.parameters == expected
+
+
+def test_a_case_may_name_a_referee():
+    keys = {"failing": "x --port {port}"}
+    assert read_case(keys).referee is None
+    assert read_case(keys | {"referee": "http://127.0.0.1:1"}).referee == "http://127.0.0.1:1"
 
 
 def test_aliases_and_merges_share_values():
