@@ -29,6 +29,7 @@ from support import MOCK, cli
         ("failing: x --port {port}\nstart: up", "go together"),
         ("failing: x --port {port}\ntimeout: soon", "timeout in case.yaml must be a number"),
         ("failing: x --port {port}\nworkload: {max_tokens: true}", "max_tokens in workload must be a whole number"),
+        ("failing: x --port {port}\nslurm: {time: 4h}", "slurm.time must be like"),
         ("failing: {comand: x}", "did you mean command"),
         ("failing:\n  command: x --port {port}\n  env: {CUDA_VISIBLE_DEVICES: 0,1}", "line 3.*put quotes around"),
         ("failing:\n  command: x --port {port}\n  env: {DEVICES: [0, 1]}", "env.DEVICES in a setup must be text"),
@@ -88,11 +89,15 @@ def test_case_files_as_people_save_them(content):
     )
 
 
-def test_slurm_gets_its_values_as_written():
-    slurm = "{time: 4:00:00, account: 0123, qos: off, gpus_per_node: 8, exclusive: True}"
+@pytest.mark.parametrize(
+    ("time", "minutes"),
+    [("4:00:00", 240), ("04:00:00", 240), ("90", 90), ("30:01", 31), ("1-12", 2160), ("1-0:30", 1470)],
+)
+def test_slurm_gets_its_values_as_written(time, minutes):
+    slurm = f"{{time: {time}, account: 0123, qos: off, gpus_per_node: 8, exclusive: True}}"
     Path("case.yaml").write_text(f"failing: x --port {{port}}\nslurm: {slurm}")
     case = read_case("case.yaml")
-    expected = {"time": "4:00:00", "account": "0123", "qos": "off", "gpus_per_node": 8, "exclusive": True}
+    expected = {"time": minutes, "account": "0123", "qos": "off", "gpus_per_node": 8, "exclusive": True}
     assert case.launcher.parameters == expected
 
 

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -36,6 +38,11 @@ _TEXT_PLACES: TextPlaces = {
     r"workload/(request|prompts/\d+)/(stop|guided_choice|bad_words)(/\d+)?": NULL,
     r"slurm/.+|suspects/-.+": _SWITCH_OR_COUNT,
 }
+_SLURM_TIMES = [
+    r"(?P<minutes>\d{1,6})(?::(?P<seconds>\d\d?))?",
+    r"(?P<hours>\d{1,6}):(?P<minutes>\d\d?):(?P<seconds>\d\d?)",
+    r"(?P<days>\d{1,6})-(?P<hours>\d\d?)(?::(?P<minutes>\d\d?)(?::(?P<seconds>\d\d?))?)?",
+]
 
 
 def _scalar_as(to_text: Callable[[Any], str]) -> BeforeValidator:
@@ -192,8 +199,19 @@ def _launcher(keys: _CaseKeys, local: Local) -> Launcher:
         if keys.url is not None:
             raise InputError("slurm launches the command itself; remove url, start and stop")
         parameters = dict(keys.slurm)
+        if isinstance(parameters.get("time"), str):
+            parameters["time"] = _slurm_minutes(parameters["time"])
         return Slurm(local, within(parameters.pop("workers", 4), 1, 16, "slurm.workers"), parameters)
     return Running(local.url) if keys.url is not None and not local.start else local
+
+
+def _slurm_minutes(written: str) -> int:
+    """A time limit in sbatch's notation. submitit counts with it in minutes when a job is about to end."""
+    for form in _SLURM_TIMES:
+        if match := re.fullmatch(form, written):
+            parts = {unit: int(count) for unit, count in match.groupdict("0").items()}
+            return ceil(timedelta(**parts) / timedelta(minutes=1))
+    raise InputError(f"slurm.time must be like 240 (minutes), 4:00:00 or 1-12 (days and hours), not {written!r}")
 
 
 def read_budget(given: Any) -> Budget:
