@@ -11,7 +11,7 @@ lab: .venv/.practice
 	$(BIN)/batchlens lab .
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 3
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -2,8 +2,9 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def own_folder_and_no_keys(tmp_path, monkeypatch):
+def own_folder_and_no_keys(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
     for name in ("OPENAI_API_KEY", "BATCHLENS_API_KEY"):
         monkeypatch.delenv(name, raising=False)
 

@@ -10,9 +10,12 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import toy_model
+
+MISBEHAVIOURS = ("429", "500", "html", "crash", "hang", "endless", "endless line", "broken event", "break")
 
 
 def parse(arguments):
@@ -27,6 +30,12 @@ def parse(arguments):
     add("--sticky", action="store_true")
     add("--cache", choices=["salted", "shared"], help="a prefix cache that keeps damage")
     add("--noise", type=float, default=0)
+    add("--noise-from", type=int, default=2, help="the batch size at which noise begins")
+    add("--onset", type=int, nargs=2, default=(2, 8), help="the tokens between which damage begins")
+    add("--reads", choices=["score", "resume", "sglang"], help="how it can re-read; without this, it cannot")
+    add("--penalised", action="store_true", help="a penalty of the server's own overrules the logprobs now and then")
+    add("--dies-scoring", action="store_true")
+    add("--changes", action="store_true", help="from its first batch on it is another model, alone too")
     add("--no-logprobs", action="store_true")
     add("--pace", type=float, default=0, help="seconds a token")
     add("--gather", type=float, default=0.02, help="seconds that a request waits for others to join its batch")
@@ -46,8 +55,13 @@ class Server(ThreadingHTTPServer):
     def __init__(self, options, handler):
         super().__init__(("127.0.0.1", options.port), handler)
         self.options, self.active, self.seen, self.served, self.spoilt = options, {}, set(), 0, False
-        self.poisoned, self.count = set(), itertools.count()
+        self.poisoned, self.count, self.texts = set(), itertools.count(), {}
+        self.changed = False
         self.lock, self.turn = threading.Lock(), threading.Lock()
+
+    def ids(self, tokens):
+        self.texts.update({zlib.crc32(token.encode()): token for token in tokens})
+        return [zlib.crc32(token.encode()) for token in tokens]
 
     def note(self, **entry):
         if self.options.journal:
@@ -66,7 +80,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write((body if isinstance(body, str) else json.dumps(body)).encode())
 
     def do_GET(self):
-        self.reply(200 if self.path in ("/health", "/v1/models") else 404, {"data": [{"id": "toy"}]})
+        owner = self.server.options.reads
+        self.reply(200 if self.path in ("/health", "/v1/models") else 404, {"data": [{"id": "toy", "owned_by": owner}]})
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -75,11 +90,16 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(401, {"error": {"message": f"bad key {self.headers['Authorization']}"}})
         if refusal := self.refusal(body):
             return self.reply(400, {"object": "error", "message": refusal})
-        prompt = str(body.get("prompt") or body["messages"][0]["content"])
+        if self.path == "/tokenize" or "prompt_logprobs" in body or "input_ids" in body:
+            server.note(reading=self.path, fields=sorted(body))
+            return self.score(body)
+        if not self.path.startswith("/v1/"):
+            return self.reply(404, {})
+        prompt, so_far = self.question(body)
         arrived = time.time()
         with server.lock:
             server.active[self] = prompt
-        time.sleep(options.gather)
+        time.sleep(0 if so_far else options.gather)
         with server.lock:
             batch, unseen = list(server.active.values()), prompt not in server.seen
             server.seen.add(prompt)
@@ -90,12 +110,50 @@ class Handler(BaseHTTPRequestHandler):
         if struck and options.cache:
             server.poisoned.add(cached)
         try:
-            self.answer(body, prompt, len(batch), struck)
+            self.answer(body, prompt, so_far, len(batch), struck)
         except ConnectionError:
             pass
         finally:
             server.active.pop(self, None)
         return None
+
+    def question(self, body):
+        """The prompt, and the answer so far."""
+        resumes = self.server.options.reads == "resume"
+        if "messages" not in body:
+            known = [prompt for prompt in list(self.server.seen) if resumes and body["prompt"].startswith(prompt)]
+            prompt = min(known, key=len, default=body["prompt"])
+            return prompt, body["prompt"][len(prompt) :]
+        first, last = body["messages"][0], body["messages"][-1]
+        return str(first["content"]), last["content"] if resumes and last["role"] == "assistant" else ""
+
+    def score(self, body):
+        """As vLLM and SGLang do. A whole prompt is one token here."""
+        server = self.server
+        if server.options.reads not in ("score", "sglang"):
+            return self.reply(404, {})
+        if server.options.dies_scoring:
+            os._exit(1)
+        if self.path == "/tokenize":
+            is_answer = body.get("add_special_tokens") is False
+            return self.reply(
+                200, {"tokens": server.ids(toy_model.cut(body["prompt"]) if is_answer else [self.question(body)[0]])}
+            )
+        prompt, *tokens = (server.texts[id] for id in body.get("input_ids") or body["prompt"])
+        *places, following = toy_model.scored(prompt, tokens)
+        if self.path == "/generate":
+            own = [[logprob, *server.ids([token]), token] for token, logprob, _ in (*places, following)]
+            tops = [[[p, *server.ids([t]), t] for t, p in listed.items()] for _, _, listed in (*places, following)]
+            inputs = {"input_token_logprobs": [[None, 0, ""], *own[:-1]], "input_top_logprobs": [None, *tops[:-1]]}
+            return self.reply(
+                200, {"meta_info": inputs | {"output_token_logprobs": own[-1:], "output_top_logprobs": tops[-1:]}}
+            )
+        scores = [
+            {server.ids([t])[0]: {"logprob": p, "decoded_token": t} for t, p in ({token: logprob} | listed).items()}
+            for token, logprob, listed in places
+        ]
+        logprobs = {"tokens": [following[0]], "token_logprobs": [following[1]], "top_logprobs": [following[2]]}
+        return self.reply(200, {"choices": [{"prompt_logprobs": [None, *scores], "logprobs": logprobs}]})
 
     def refusal(self, body):
         return None
@@ -115,37 +173,56 @@ class Handler(BaseHTTPRequestHandler):
         server.spoilt = struck and options.sticky
         return struck
 
-    def answer(self, body, prompt, batch, struck):
+    def written(self, body, prompt, so_far, batch):
         options, length = self.server.options, body.get("max_tokens") or body["max_completion_tokens"]
         seed = random.random() if body.get("temperature") else prompt
-        rows = toy_model.generate(seed, length, options.noise if batch > 1 else 0)
-        tokens, finish = [row[0][0] for row in rows], "length"
-        if struck and options.symptom in toy_model.SYMPTOMS:
-            tokens, finish = toy_model.damaged(tokens, options.symptom, random.randint(2, 8), random)
-        elif struck:
+        self.server.changed |= options.changes and batch > 1
+        seed = (seed, "changed") if self.server.changed else seed
+        if not options.penalised and not body.get("repetition_penalty"):
+            noise = options.noise if batch >= options.noise_from else 0
+            rows = toy_model.generate(seed, length, noise, so_far=[so_far])
+            return toy_model.chosen(rows), toy_model.logprob_entries(rows)
+        tokens, entries = toy_model.cut(so_far), []
+        for _ in range(length):
+            [entry] = toy_model.logprob_entries(toy_model.generate(seed, 1, so_far=tokens))
+            entries.append(entry | entry["top_logprobs"][3] if len(tokens) % 7 == 6 else entry)
+            tokens.append(entries[-1]["token"])
+        return tokens[-length:], entries
+
+    def answer(self, body, prompt, so_far, batch, struck):
+        options = self.server.options
+        (tokens, entries), finish = self.written(body, prompt, so_far, batch), "length"
+        if struck and options.symptom in MISBEHAVIOURS:
             return self.misbehave(options.symptom)
-        wanted = body.get("logprobs") and not options.no_logprobs and not struck
-        entries = toy_model.logprob_entries(rows) if wanted else []
+        if struck:
+            tokens, finish = toy_model.damaged(tokens, options.symptom, random.randint(*options.onset), random, prompt)
+        if not body.get("logprobs") or options.no_logprobs or struck:
+            entries = []
+        gives_ids = body.get("return_token_ids") and options.reads == "score"
+        ids = self.server.ids(tokens) if gives_ids else []
+        opening = {"prompt_token_ids": self.server.ids([prompt])} if gives_ids else {}
         usage = {"prompt_tokens": len(prompt) // 4, "completion_tokens": len(tokens), "total_tokens": len(tokens)}
         if not body.get("stream"):
             time.sleep(options.gather)
             self.server.active.pop(self)
-            return self.reply(200, self.chunk("message", "".join(tokens), entries, finish) | {"usage": usage})
+            return self.reply(200, self.chunk("message", tokens, entries, finish, ids) | opening | {"usage": usage})
         self.reply(200, "", "text/event-stream")
         with self.server.turn if options.serial else threading.Lock():
-            for index, token in enumerate(tokens):
-                self.event(self.chunk("delta", token, entries[index : index + 1], None))
+            for index in range(len(tokens)):
+                one = slice(index, index + 1)
+                self.event(self.chunk("delta", tokens[one], entries[one], None, ids[one]) | opening)
                 time.sleep(options.pace) if options.pace else None
-        time.sleep(options.gather)
+        time.sleep(0 if so_far else options.gather)
         self.server.active.pop(self)
         self.event(self.chunk("delta", "", [], finish))
         self.event({"object": "chat.completion.chunk", "choices": [], "usage": usage})
         return self.wfile.write(b"data: [DONE]\n\n")
 
-    def chunk(self, key, text, entries, finish):
+    def chunk(self, key, tokens, entries, finish, ids=()):
+        text = toy_model.text_of(tokens)
         content = {key: {"content": text}} if "chat" in self.path else {"text": text}
         choice = {"index": 0, **content, "logprobs": {"content": entries} if entries else None, "finish_reason": finish}
-        return {"object": "chat.completion.chunk", "choices": [choice]}
+        return {"object": "chat.completion.chunk", "choices": [choice | ({"token_ids": ids} if ids else {})]}
 
     def event(self, payload):
         self.wfile.write(f"data: {json.dumps(payload)}\n\n".encode())

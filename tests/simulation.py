@@ -6,20 +6,29 @@ import tempfile
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from unittest.mock import patch
 
 import batchlens as bl
 import toy_model
 import yaml
+from batchlens.judge.continuation import Token
 from batchlens.records import Output
-from batchlens.servers.launch import LaunchError, Server
+from batchlens.servers.launch import LaunchError
+from batchlens.servers.protocol import Answers, Launch
+from batchlens.servers.resuming import Resumer
+from batchlens.servers.scoring import Rated, Scorer
+from batchlens.traffic.workload import workload_from
+from batchlens.trials.history import History
+from batchlens.trials.loop import Loop
+from batchlens.trials.sweeping import Sweep
+from batchlens.words import Way
 
 TOKENS, PROMPTS = 48, 16
+PREFILL = 300  # tokens that take as long as one decoding step
 
 
 @dataclass
 class World:
-    """A hidden fault, and the launcher and the server that show it."""
+    """A hidden fault, and the host of the servers that show it."""
 
     options: list
     causes: list
@@ -31,6 +40,10 @@ class World:
     shift: float = 0.03
     earliest_onset: int = 0
     logprobs: bool = True
+    reads: str | None = None  # "score" or "resume"
+    noise_by: object = None  # a function of the batch size and a random source, in place of `noise`
+    reported: object = None  # a function that changes each output, as a server of other habits would
+    window: tuple = (2, 10**6)  # the batch sizes that fail
     struck: float = 1.0  # the share of bursts in which the fault acts at all
     needs: dict = field(default_factory=dict)
     lies: dict = field(default_factory=dict)  # launch number: whether the fault shows, whatever the setup
@@ -47,83 +60,113 @@ class World:
         self.launched.append(on)
         if any(option in on and needed not in on for option, needed in self.needs.items()):
             raise LaunchError("the server exited with status 2.")
-        server = Server("http://127.0.0.1:1", launch_seconds=1)
-        server.simulated = SimulatedClient(self, on, self.lies.get(self.launches))
-        return work(server)
+        return work(SimulatedServer(self, on, self.lies.get(self.launches)))
 
     def answer(self):
         return sorted(map(sorted, self.causes))
 
 
-class SimulatedClient:
-    dead = False
+class SimulatedServer:
+    """It implements batchlens.servers.protocol.Subject. Decoding is counted in full-length bursts."""
 
-    def __init__(self, world, on, lie):
-        self.world, self.requests, self.timed = world, 0, []
-        self.numerics = tuple(sorted(on.intersection(world.shifting)))
+    def __init__(self, world, on, lie=None):
+        self.world, self.requests = world, 0
+        self.numerics = {"numerics": tuple(sorted(on.intersection(world.shifting))), "shift": world.shift}
         active = [rate for cause, rate in zip(world.causes, world.rates, strict=False) if on.issuperset(cause)]
-        self.rate = max(active, default=0) if lie is None else 0.5 * lie
+        self.damage_rate = max(active, default=0) if lie is None else 0.5 * lie
         self.draw = toy_model.seeded(world.seed, sorted(on), world.launched.count(on))
 
-    def connect(self, workload, engine):
-        self.workload, self.engine = workload, engine
-        return self
+    def send(self, requests, concurrency, patience, apart=False):
+        world = self.world
+        acts = self.draw.random() < world.struck and world.window[0] <= concurrency <= world.window[1]
+        outputs = [self._answer(request, concurrency, self.damage_rate if acts else 0) for request in requests]
+        outputs = list(map(world.reported, outputs)) if world.reported else outputs
+        self._count(len(requests), math.ceil(len(requests) / concurrency) * requests[0].max_tokens)
+        return Answers(outputs, concurrency)
 
-    def solo(self, prompt, max_tokens):
-        rows = toy_model.generate(
-            (self.world.seed, prompt.text), max_tokens, numerics=self.numerics, shift=self.world.shift
+    def _answer(self, request, concurrency, rate):
+        world, prompt = self.world, (self.world.seed, request.prompt)
+        noise = world.noise_by(concurrency, self.draw) if world.noise_by else world.noise * (concurrency > 1)
+        rows = toy_model.generate(prompt, request.max_tokens, noise, draw=self.draw, **self.numerics)
+        tokens, finish = toy_model.chosen(rows), "length"
+        shows_logprobs = concurrency == 1 and world.logprobs
+        if self.draw.random() < rate:
+            onset = self.draw.randint(world.earliest_onset, world.latest_onset)
+            tokens, finish = toy_model.damaged(tokens, world.symptom, onset, self.draw, prompt)
+            shows_logprobs = False
+        return Output(
+            **vars(request),
+            text=toy_model.text_of(tokens),
+            finish_reason=finish,
+            usage={"completion_tokens": len(tokens)},
+            logprobs=toy_model.logprob_entries(rows) if shows_logprobs else None,
+            # Here a token is its own id.
+            prompt_token_ids=[prompt] if world.reads == "score" else None,
+            token_ids=tokens,
         )
-        output = self._output(prompt, 1, max_tokens, [row[0][0] for row in rows], "length")
-        output.logprobs = toy_model.logprob_entries(rows) if self.world.logprobs else None
-        self.world.decoding += max_tokens / TOKENS
-        return output
 
-    def burst(self, prompts, concurrency, max_tokens, apart):
-        world, outputs = self.world, []
-        rate = self.rate if self.draw.random() < world.struck else 0
-        for prompt in prompts:
-            rows = toy_model.generate(
-                (world.seed, prompt.text), max_tokens, world.noise, self.numerics, world.shift, self.draw
+    def readers(self):
+        if self.world.reads == "score":
+            return [Scorer(self)]
+        way = Way.RESUME if self.world.logprobs else Way.RESUME_TEXT
+        return [Resumer(way, self._resume)] if self.world.reads == "resume" else []
+
+    def prompt_ids(self, output):
+        return [(self.world.seed, output.prompt)]
+
+    def ids_of(self, output, text):
+        return toy_model.cut(text)
+
+    def rate(self, output, prompt, tokens):
+        self._count(1, 1 + len(tokens) / PREFILL)
+        return [
+            Rated(
+                Token(token.encode(), own, token),
+                [Token(t.encode(), p, t) for t, p in listed.items() if t != token][:2],
             )
-            answer = [row[0][0] for row in rows], "length"
-            if self.draw.random() < rate:
-                answer = toy_model.damaged(
-                    answer[0], world.symptom, self.draw.randint(world.earliest_onset, world.latest_onset), self.draw
-                )
-            outputs.append(self._output(prompt, concurrency, max_tokens, *answer))
-        world.decoding += math.ceil(len(prompts) / concurrency) * max_tokens / TOKENS
-        return outputs, concurrency
+            for token, own, listed in toy_model.scored(prompt[0], tokens, **self.numerics)
+        ]
 
-    def _output(self, prompt, concurrency, max_tokens, tokens, finish):
-        self.requests += 1
-        usage = {"completion_tokens": len(tokens)}
-        return Output("".join(tokens), prompt.text, concurrency, None, max_tokens, finish, usage=usage)
+    def _resume(self, output, pieces, count, logprobs):
+        self._count(1, count)
+        so_far = [piece.text for piece in pieces]
+        rows = toy_model.generate((self.world.seed, output.prompt), count, so_far=so_far, **self.numerics)
+        entries = toy_model.logprob_entries(rows) if logprobs else None
+        return Output(text="".join(toy_model.chosen(rows)), finish_reason="length", logprobs=entries)
 
-    def nothing(self, *arguments):
-        return None
+    def _count(self, requests, steps):
+        self.requests += requests
+        self.world.decoding += steps / TOKENS
 
-    score = reset_cache = version = effective_config = nothing
+    def referees(self):
+        return []
+
+    def reset_cache(self):
+        pass
+
+    def launch(self):
+        return Launch(seconds=1, requests=self.requests)
+
+
+def swept(world, levels=(PROMPTS,), rule_out=0.03, **workload):
+    """The history and the trial of one sweep, with no folder."""
+    history = History(workload_from({"prompts": PROMPTS, **workload}, PROMPTS), rule_out)
+    trial = Loop(SimulatedServer(world, frozenset(world.options)), history, lambda line: None).run(
+        Sweep(levels, ["plain"])
+    )
+    return history, trial
 
 
 @contextmanager
 def investigating(world, **keys):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch(
-            "batchlens.trials.runner.Client",
-            lambda server, workload, engine, *_: server.simulated.connect(workload, engine),
-        ),
-        patch("os.fsync"),
-    ):
+    with tempfile.TemporaryDirectory() as folder:
         case = {"failing": ["simulated", "--port", "{port}", *world.options], "working": "simulated --port {port}"}
         case |= {"concurrency": [1, PROMPTS], "workload": {"prompts": PROMPTS, "max_tokens": TOKENS}, **keys}
         if world.weights:
             suspects = [{"name": o, "weight": w} for o, w in zip(world.options, world.weights, strict=True)]
             case["engine"] = str(Path(folder, "table.yaml"))
             Path(case["engine"]).write_text(yaml.safe_dump({"name": "simulated", "suspects": suspects}))
-        investigation = bl.Investigation(case, Path(folder, "run"), progress=False)
-        object.__setattr__(investigation._case, "launcher", world)
-        yield investigation
+        yield bl.Investigation(case, Path(folder, "run"), progress=False, host=world)
 
 
 def hidden_fault(seed, count=None, weights=None):
@@ -146,6 +189,7 @@ def hidden_fault(seed, count=None, weights=None):
         shifting=tuple(draw.sample(options, 2)),
         # Fluent damage on a drifting server cannot be seen without logprobs, by any method.
         logprobs=symptom == "wrong tokens" or draw.random() < 0.75,
+        reads=("score", "resume", None)[seed % 3],
         weights=weights,
         seed=seed,
     )

@@ -1,5 +1,6 @@
 import json
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -19,8 +20,13 @@ VLLM = (
     f"{shlex.quote(str(ENGINES / 'vllm/bin/vllm'))} serve HuggingFaceTB/SmolLM2-135M-Instruct "
     "--enforce-eager --max-model-len 4096 --dtype float32"
 )
-# The same, with the fault of plant_slip.py. Its cause is --enable-prefix-caching, and its threshold 4.
+# The same, with the fault of planted/vllm_slip.py. Its cause is --enable-prefix-caching, and its threshold 4.
 SLIPPING_VLLM = f"PLANTED_SLIP=1 {VLLM}"
+PRACTICE = "{python} -m batchlens.practice --port {port}"
+TRANSFORMERS = (
+    f"{ENGINES}/transformers-5.12.1/bin/transformers serve HuggingFaceTB/SmolLM2-135M-Instruct --device cpu "
+    "--dtype float32 --continuous-batching --cb-block-size 16 --cb-max-batch-tokens 64 --cb-num-blocks"
+)
 
 
 def mock_case(fault, options="--a --b --c", **keys):
@@ -31,6 +37,11 @@ def mock_case(fault, options="--a --b --c", **keys):
 def cli(*words, **arguments):
     command = [sys.executable, "-m", "batchlens", *map(str, words)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **arguments)
+
+
+def interruptible():
+    """A shell starts its background jobs with Ctrl-C ignored, and their children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def journal(path, key):

@@ -26,7 +26,7 @@ def test_investigate_then_resume_then_move_then_report(log):
     summary = json.loads(first.stdout)
     assert first.returncode == 1 and (summary["causes"], summary["threshold"]) == ([["--a", "--c"]], 4)
     assert summary["launches"] == len(journal(log, "launch"))
-    assert summary["requests"] == len(journal(log, "batch"))
+    assert summary["requests"] == len(journal(log, "fields"))
     assert json.loads(cli("investigate", case, "--out", "run", "--json").stdout) == summary
     shutil.move("run", "elsewhere")
     Path("elsewhere/report.md").unlink()
@@ -53,7 +53,15 @@ def test_a_server_broken_even_alone_is_isolated():
 
 @pytest.mark.parametrize(
     "fault",
-    ["--symptom crash", "--sticky", "--trigger unseen", "--trigger long", "--symptom loop --no-logprobs --noise 0.05"],
+    [
+        "--symptom crash",
+        "--symptom break",
+        "--cache shared",
+        "--sticky",
+        "--trigger unseen",
+        "--trigger long",
+        "--symptom loop --no-logprobs --noise 0.05",
+    ],
 )
 def test_awkward_faults_are_isolated(fault):
     assert bl.Investigation(mock_case(f"--causes b {fault}"), "run", progress=False).isolate().causes == [["--b"]]

@@ -1,59 +1,107 @@
-"""A toy language model with near ties, batch noise and faults. The mock server and the benchmarks share it."""
+"""A toy language model with near ties, batch noise and faults. The mock server and the simulation share it.
+
+Like a real model it is a function of the prompt and of the answer so far, so it can go on from any place, and score.
+"""
 
 import random
+import re
 import zlib
-from functools import lru_cache
+from functools import cache, lru_cache
 
 COMMON = "the of and a to in is that it for with as was on by".split()
 RARE = [a + b + c for a in "bdfgklmnprstv" for b in ("a", "e", "i", "o", "ou") for c in ("n", "ld", "st", "rk", "mp")]
 SYMPTOMS = ("wrong tokens", "early stop", "loop", "flood", "special tokens", "mixed scripts")
-TOP = 10
+HIDDEN = "<|reserved_0|>"  # a server leaves it out of the text
+TOP, UNLISTED = 10, 12.0
+_ROWS = 2**14
 
 
 def seeded(*parts):
     return random.Random(zlib.crc32(repr(parts).encode()))
 
 
-@lru_cache(20_000)
-def passage(seed, length):
-    """For each position, the ten best tokens and how far each is below the best, in nats."""
-    draw, rows = seeded(seed), []
+def cut(text):
+    return re.findall(r" ?[^ ]+| ", text)
+
+
+def state_after(prompt, tokens=()):
+    return zlib.crc32("".join([repr(prompt), *tokens]).encode())
+
+
+@cache
+def _row(index):
+    draw = random.Random(index)
+    words = draw.sample(RARE, TOP)
+    if draw.random() < 0.4:
+        words[0] = draw.choice(COMMON)
+    gap = draw.expovariate(1 / 2.0)
+    return [f" {word}" for word in words], [0.0] + [gap + 0.6 * rank for rank in range(TOP - 1)]
+
+
+@lru_cache(2**16)
+def row_at(state, numerics=None, shift=0.03):
+    """The ten best tokens, and how far each is below the best. `numerics` moves near ties, the same way every time."""
+    tokens, gaps = _row(state * 2654435761 // 2**13 % _ROWS)
+    if not numerics or gaps[1] > 5 * shift:
+        return tokens, gaps
+    moved = gaps[1] - seeded(numerics, state).gauss(0, shift)
+    return (tokens if moved >= 0 else _swapped(tokens)), [0.0, abs(moved), *(max(abs(moved), g) for g in gaps[2:])]
+
+
+def _swapped(tokens):
+    return [tokens[1], tokens[0], *tokens[2:]]
+
+
+def generate(prompt, length, noise=0.0, numerics=None, shift=0.03, draw=random, so_far=()):
+    """A row for each place, with the chosen token first. `noise` moves near ties afresh."""
+    rows, state = [], state_after(prompt, so_far)
     for _ in range(length):
-        words = draw.sample(RARE, TOP)
-        if draw.random() < 0.4:
-            words[0] = draw.choice(COMMON)
-        gap = draw.expovariate(1 / 2.0)
-        rows.append(([f" {word}" for word in words], [0.0] + [gap + 0.6 * rank for rank in range(TOP - 1)]))
+        tokens, gaps = row_at(state, numerics, shift)
+        if noise and gaps[1] < 6 * noise and draw.gauss(0, noise) > gaps[1]:
+            tokens = _swapped(tokens)
+        rows.append((tokens, gaps))
+        state = zlib.crc32(tokens[0].encode(), state)
     return rows
 
 
-def generate(prompt, length, noise=0.0, numerics=None, shift=0.03, draw=random):
-    """Rows and chosen tokens. `numerics` moves near ties the same way every time; `noise` moves them afresh."""
-    rows, seed, offset = [], prompt, 0
-    while len(rows) < length:
-        tokens, gaps = passage(seed, max(length, 64))[len(rows) - offset]
-        moved = gaps[1] - (seeded(numerics, seed, len(rows)).gauss(0, shift) if numerics and gaps[1] < 5 * shift else 0)
-        if moved < 0 or noise and moved < 6 * noise and draw.gauss(0, noise) > moved:
-            tokens, seed, offset = [tokens[1], tokens[0], *tokens[2:]], (seed, len(rows)), len(rows) + 1
-        rows.append((tokens, [0.0, abs(moved), *gaps[2:]]))
-    return rows
+def chosen(rows):
+    return [tokens[0] for tokens, _ in rows]
 
 
-def damaged(tokens, symptom, onset, draw):
+def scored(prompt, tokens, numerics=None, shift=0.03):
+    """Each token with its logprob and the best ones, and then the same for the model's own next token."""
+    state = state_after(prompt)
+    for token in [*tokens, None]:
+        best, gaps = row_at(state, numerics, shift)
+        listed = {other: -0.3 - gap for other, gap in zip(best, gaps, strict=True)}
+        token = token or best[0]
+        yield token, listed.get(token, -UNLISTED), listed
+        state = zlib.crc32(token.encode(), state)
+
+
+def damaged(tokens, symptom, onset, draw, prompt=None):
     """The tokens and the finish reason after a fault strikes at a position."""
     count = len(tokens) - onset
     if count <= 0:
         return tokens, "length"
     if symptom == "early stop":
         return tokens[:onset], "stop"
+    wrong = f" {draw.choice(RARE)}"
     tails = {
-        "wrong tokens": lambda: [row[0][0] for row in generate(draw.random(), count)],
-        "loop": lambda: [f" {draw.choice(RARE)}"] * count,
+        "wrong tokens": lambda: chosen(generate(draw.random(), count)),
+        "slightly wrong": lambda: chosen(generate(prompt, count, noise=1.5, draw=draw, so_far=tokens[:onset])),
+        "one wrong token": lambda: [wrong, *chosen(generate(prompt, count - 1, so_far=[*tokens[:onset], wrong]))],
+        "loop": lambda: [wrong] * count,
         "flood": lambda: ["!!!!"] * count,
         "special tokens": lambda: ["<|begin_of_text|>", *tokens[onset + 1 :]],
+        "hidden tokens": lambda: [HIDDEN] * count,
         "mixed scripts": lambda: [draw.choice(["кот", "的", "قط", "ung", "น้ำ", "고"]) for _ in range(count)],
     }
     return tokens[:onset] + tails[symptom](), "length"
+
+
+def text_of(tokens):
+    return "".join(token for token in tokens if token != HIDDEN)
 
 
 def logprob_entries(rows):

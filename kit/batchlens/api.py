@@ -1,9 +1,7 @@
 """Calls that need no investigation: launch a server, sweep one, judge saved outputs, triage, time a grid."""
 
-import re
-import tempfile
+import os
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,28 +9,26 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .case import DEFAULT_CONCURRENCY, RULE_OUT, read_case, read_setup
-from .folder.saved import plain_output, read_outputs
+from .case import DEFAULT_CONCURRENCY, RULE_OUT, as_sent, read_case, read_setup
+from .folder.plain import written_lines
+from .folder.saved import Saved, read_saved
 from .inputs import InputError
-from .judge import verdict
+from .judge.checks import Check, with_check
+from .judge.verdict import Judge, Judgement
 from .masking import Redactor
-from .records import Capture, Output, Trial
-from .servers.client import Client, failed_check
-from .servers.launch import READY_SECONDS, Local, Running, Server
-from .servers.logs import why_it_failed
-from .servers.process import supervised
-from .setups.setup import Setup, expanded, split_command
-from .setups.table import Engine
-from .traffic.workload import Check, workload_from
+from .records import Capture, Output, Reading, Trial
+from .servers.address import Server
+from .servers.launch import READY_SECONDS, Local
 from .triage.files import explain_files
-from .triage.limits import Cell, parse_grid
-from .trials import sweeping
-from .trials.runner import serve
+from .triage.grid import timed_cells
+from .trials.history import History
+from .trials.hosts import HttpHost, conduct, referee_at
+from .trials.masked import masked
+from .trials.refereeing import refereed
+from .trials.sweeping import Sweep
 from .views.results import Run, Table, Triage
 from .views.text import Progress
-
-Saved = str | Path | Iterable[str | Path | Mapping[str, Any]]
-_BENCHMARK_LINE = re.compile(r"\[BENCHMARK\].*latency\(ms\) (\S+) tokensPerSec (\S+)")
+from .words import Outcome
 
 
 @contextmanager
@@ -40,7 +36,7 @@ def launch(setup: str | Mapping[str, Any], *, ready_timeout: float = READY_SECON
     """Start a server on a free loopback port. Leaving the block stops it and all its children."""
     parsed, engine = read_setup(setup, None, Path.cwd())
     with Local(engine, Path.cwd(), ready_timeout).serve(parsed, threading.Event()) as server:
-        raw_log, redactor = server.log, Redactor(vars(parsed))
+        raw_log, redactor = server.log, Redactor(vars(as_sent(parsed)))
         server.log = lambda: redactor.text(raw_log())
         yield server
 
@@ -53,48 +49,72 @@ def sweep(
     rule_out: float = RULE_OUT,
     logprobs: bool | None = None,
     timeout: float | None = None,
+    referee: str | None = None,
     check: Check | None = None,
+    save: str | Path | None = None,
     progress: bool = True,
     **workload: Any,
 ) -> Run:
-    """Sweep a running server. Further keywords are a case file's workload keys: prompts, max_tokens and so on."""
-    keys = {
-        "concurrency": concurrency,
-        "shapes": shapes,
-        "rule_out": rule_out,
-        "logprobs": logprobs,
-        "timeout": timeout,
-    }
-    case = read_case(keys | {"url": server if isinstance(server, str) else server.url, "workload": workload}, check)
-    with Progress(progress) as say:
-        work = partial(serve, case, case.failing, partial(sweeping.sweep, levels=case.levels, shapes=case.shapes), say)
-        return Run(
-            case.launcher.run(case.failing, work, threading.Event()) if isinstance(server, str) else work(server)
-        )
+    """Sweep a running server. Further keywords are a case file's workload keys: prompts, max_tokens and so on.
+
+    `save` names a file for the outputs, which is written even if the sweep is interrupted.
+    """
+    keys: dict[str, Any] = {"concurrency": concurrency, "shapes": shapes, "rule_out": rule_out, "logprobs": logprobs}
+    keys |= {"timeout": timeout, "referee": referee, "workload": workload}
+    case = read_case(keys | {"url": server if isinstance(server, str) else server.url}, check)
+    history, host = History(case.workload, case.rule_out), HttpHost(case)
+    with Progress(progress) as say, _saving(history, case.redactor, save):
+        work = partial(conduct, Sweep(case.levels, case.shapes), history, case.redactor, (), say)
+        if isinstance(server, str):
+            return Run(host.run(case.failing, work, threading.Event()))
+        return Run(host.work_on(case.failing, work, server))
 
 
-def _read(saved: Saved) -> list[Output]:
-    outputs = []
-    for index, item in enumerate([saved] if isinstance(saved, str | Path) else saved, 1):
-        is_file = isinstance(item, str | Path)
-        outputs += read_outputs(Path(str(item))) if is_file else [plain_output(dict(item), f"output {index}")]  # type: ignore[arg-type]
-    return outputs
+@contextmanager
+def _saving(history: History, redactor: Redactor, save: str | Path | None) -> Iterator[None]:
+    file = Path(save) if save else None
+    if file and (file.is_dir() or not file.parent.is_dir()):
+        problem = "it is a folder" if file.is_dir() else f"there is no folder {file.parent}"
+        raise InputError(f"cannot save to {file}: {problem}")
+    if file and not os.access(file if file.exists() else file.parent, os.W_OK):
+        raise InputError(f"cannot save to {file}: permission denied")
+    try:
+        yield
+    finally:
+        if file and history.outputs:
+            capture = masked(_capture(history.outputs, history.readings, history.judgement), redactor)
+            file.write_text("".join(written_lines(capture.outputs, capture.readings)), "utf-8")
 
 
-def judge(saved: Saved, *, solo: Saved = (), check: Check | None = None, rule_out: float | None = None) -> Run:
-    """Judge saved outputs: files, or mappings in the plain format. `solo` holds the runs at concurrency 1."""
-    outputs, solos = _read(saved), [replace(output, concurrency=1) for output in _read(solo)]
+def judge(
+    saved: Saved,
+    *,
+    solo: Saved = (),
+    check: Check | None = None,
+    rule_out: float | None = None,
+    referee: str | None = None,
+    progress: bool = True,
+) -> Run:
+    """Judge saved outputs: files, a trial's folder, or mappings in the plain format.
+
+    `solo` holds the runs at concurrency 1, and `referee` is the URL of a server that can re-read them all.
+    """
     if rule_out is not None and not 0 < rule_out < 1:
         raise InputError("rule_out must be a share of requests, such as 0.01")
-    redactor = Redactor()
-    for output in (*outputs, *solos):
-        output.failed_check = failed_check(check, output) if check and not output.error else output.failed_check
-    judgement = verdict.judge([*solos, *outputs], rule_out=rule_out)
-    for output, label in zip([*solos, *outputs], judgement.labels, strict=True):
-        redactor.mask(output)
-        label.reason = redactor.text(label.reason) if label.kind == "error" else label.reason
-    judgement.verdict.reason = redactor.text(judgement.verdict.reason)
-    return Run(Capture(Trial("unresolved", judgement.verdict), outputs, judgement.labels[len(solos) :]), borrowed=solos)
+    outputs, readings = read_saved(saved)
+    solos, solo_readings = read_saved(solo, first_id=len(outputs) + 1, solo=True)
+    everything = [with_check(check, output) for output in (*solos, *outputs)]
+    readings |= solo_readings
+    if referee:
+        with Progress(progress) as say:
+            readings |= refereed(referee_at(referee).readers(), everything, say)
+    whole = masked(_capture(everything, readings, Judge(rule_out)(everything, readings)), Redactor(referee))
+    own = replace(whole, outputs=whole.outputs[len(solos) :], labels=whole.labels[len(solos) :])
+    return Run(own, borrowed=whole.outputs[: len(solos)])
+
+
+def _capture(outputs: list[Output], readings: dict[int, Reading], judgement: Judgement) -> Capture:
+    return Capture(Trial(Outcome.UNRESOLVED, judgement.verdict), outputs, judgement.labels, readings)
 
 
 def triage(
@@ -110,51 +130,5 @@ def grid(
     """Time each batch:input,output cell on a running server, or with a benchmark command."""
     if (url is None) == (command is None):
         raise InputError("a grid runs on either a url or a command")
-    rows = []
     with Progress(progress) as say:
-        for cell in parse_grid(cells):
-            say(f"Cell {cell}")
-            if command:
-                seconds, speed, failure = _benchmark(cell, command)
-            else:
-                seconds, speed, failure = Running(url or "").run(Setup(()), partial(_time, cell), threading.Event())
-            measures = {
-                "latency_ms": seconds and round(1000 * seconds, 1),
-                "tokens_per_second": speed and round(speed, 1),
-            }
-            rows.append({"cell": str(cell), **measures, "failure": failure})
-    return Table(rows)
-
-
-def _time(cell: Cell, server: Server) -> tuple[float | None, float | None, str | None]:
-    sizes = {"prompts": cell.batch, "input_tokens": cell.input_tokens, "max_tokens": cell.output_tokens}
-    # Without ignore_eos answers may end early, so it is dropped only where the server refuses it.
-    for request in ({"ignore_eos": True}, {}):
-        workload = workload_from(sizes | {"request": request, "seed": hash(cell) % 10**6}, cell.batch)
-        outputs, _ = Client(server, workload, Engine(), Redactor()).burst(
-            workload.prompts, cell.batch, cell.output_tokens
-        )
-        errors = [output.error for output in outputs if output.error]
-        if not any("ignore_eos" in error for error in errors):
-            break
-    if errors:
-        return None, None, f"{len(errors)} of {cell.batch} failed: {errors[0]}"
-    seconds = max(output.ended or 0 for output in outputs) - min(output.started or 0 for output in outputs)
-    tokens = sum(output.tokens or 0 for output in outputs)
-    return seconds, tokens / seconds or None, None
-
-
-def _benchmark(cell: Cell, line: str) -> tuple[float | None, float | None, str | None]:
-    words, env = split_command(
-        line if "{batch}" in line else line + " --batch_size {batch} --input_output_len {input},{output}"
-    )
-    sizes = {"batch": str(cell.batch), "input": str(cell.input_tokens), "output": str(cell.output_tokens)}
-    scratch = Path(tempfile.mkdtemp(prefix="batchlens-"))
-    with supervised([expanded(word, sizes) for word in words], env, Path.cwd(), scratch) as process:
-        while process.status() is None:
-            time.sleep(0.05)
-        log, status = Redactor(words, env).text(process.log()), process.status()
-    result = _BENCHMARK_LINE.search(log)
-    if status or not result:
-        return None, None, why_it_failed(log).split("\n    ")[0] or f"exit status {status}, and no [BENCHMARK] line"
-    return (None, None, "out of memory") if result[1] == "N/A" else (float(result[1]) / 1000, float(result[2]), None)
+        return Table(list(timed_cells(cells, url, command, say)))

@@ -14,6 +14,7 @@ from .inputs import InputError, parse_json, parse_yaml, read_text, suggestion, w
 from .inputs.files import format_of
 from .inputs.schema import Keys, validated
 from .inputs.yaml_text import NULL, TextPlaces
+from .judge.checks import Check
 from .masking import Redactor
 from .servers.launch import READY_SECONDS, Launcher, Local, Running, on_loopback
 from .servers.slurm import Slurm
@@ -23,7 +24,7 @@ from .setups.setup import Setup
 from .setups.table import Engine, engine_of, named_engine, release
 from .setups.words import expanded, plain, split_command, variable_text
 from .traffic.rows import TEXT_COLUMNS
-from .traffic.workload import SHAPES, Check, Workload, levels_from, workload_from
+from .traffic.workload import SHAPES, Workload, levels_from, workload_from
 
 DEFAULT_CONCURRENCY = (1, 2, 4, 8, 16)
 RULE_OUT = 0.03
@@ -142,7 +143,7 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
     if not deployment:
         failing, working = on_loopback(failing, engine), working and on_loopback(working, engine)
     levels = levels_from(keys.concurrency)
-    setups = [vars(_as_sent(setup)) for setup in (failing, working) if setup]
+    setups = [vars(as_sent(setup)) for setup in (failing, working) if setup]
     return Case(
         failing=failing,
         engine=engine,
@@ -188,7 +189,7 @@ def _deployment(keys: _CaseKeys, name: str) -> dict[str, str]:
     return deployment
 
 
-def _as_sent(setup: Setup) -> Setup:
+def as_sent(setup: Setup) -> Setup:
     """With each quoted character as the server gets it, and so as its log may echo a key."""
     env = {name: plain(value) for name, value in setup.env.items()}
     return replace(setup, command=tuple(map(plain, setup.command)), env=env)

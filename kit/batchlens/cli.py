@@ -57,18 +57,7 @@ def _reported(case: "bl.Investigation", arguments: Arguments) -> Reply:
     return conclusion.summary | {"report": str(path)}, f"{conclusion}\nReport: {path}"
 
 
-def _require_writable(file: Path) -> None:
-    if file.is_dir():
-        raise bl.InputError(f"cannot save to {file}: it is a folder")
-    if not file.parent.is_dir():
-        raise bl.InputError(f"cannot save to {file}: there is no folder {file.parent}")
-    if not os.access(file if file.exists() else file.parent, os.W_OK):
-        raise bl.InputError(f"cannot save to {file}: permission denied")
-
-
 def check(arguments: Arguments) -> Reply:
-    if arguments.save:
-        _require_writable(arguments.save)
     request = arguments.request | ({"model": arguments.model} if arguments.model else {})
     names = (
         "concurrency",
@@ -80,16 +69,16 @@ def check(arguments: Arguments) -> Reply:
         "rule_out",
         "logprobs",
         "timeout",
+        "referee",
+        "save",
     )
     given = {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
     run = bl.sweep(arguments.url, request=request, **given)
-    if arguments.save:
-        arguments.save.write_text("".join(output.line() + "\n" for output in run.capture.outputs), "utf-8")
     return _judged(run)
 
 
 def judge(arguments: Arguments) -> Reply:
-    run = bl.judge(arguments.files, solo=arguments.solo, rule_out=arguments.rule_out)
+    run = bl.judge(arguments.files, solo=arguments.solo, rule_out=arguments.rule_out, referee=arguments.referee)
     outputs = [
         {
             "corrupt": lab.kind == "corrupt",
@@ -97,6 +86,8 @@ def judge(arguments: Arguments) -> Reply:
             "symptom": lab.symptom,
             "reason": lab.reason,
             "at": lab.at,
+            "onset": lab.onset,
+            "source": lab.source,
         }
         for lab in run.capture.labels
     ]
@@ -139,7 +130,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def json_object(text: str) -> dict[str, Any]:
-    return {**json.loads(text)}
+    from .inputs import parse_json
+
+    return {**parse_json(text, "--request")}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -171,6 +164,7 @@ def _parser() -> argparse.ArgumentParser:
         adders[run]("--private", action="store_true", help="put only counts and option names in the reports")
     for run in (check, judge):
         adders[run]("--rule-out", type=float, metavar="RATE", help="the rate of damage that healthy must exclude")
+        adders[run]("--referee", metavar="URL", help="another server of the same model, to re-read the outputs")
     adders[report]("folder", type=Path)
     adders[check]("url")
     adders[check]("--concurrency", metavar="1,4,16", help="default: 1,2,4,8,16")
@@ -181,7 +175,9 @@ def _parser() -> argparse.ArgumentParser:
     adders[check]("--request", type=json_object, default={}, metavar="JSON", help="further request fields")
     adders[check]("--endpoint", choices=["chat", "completions"])
     adders[check]("--shapes", type=lambda text: text.split(","), help="of plain,fresh,mixed,prefix,soak")
-    adders[check]("--logprobs", action=argparse.BooleanOptionalAction, help="in solo runs; default: only where safe")
+    adders[check](
+        "--logprobs", action=argparse.BooleanOptionalAction, help="when the server is idle; default: only where safe"
+    )
     adders[check]("--timeout", type=float, metavar="SECONDS", help="without any token, after which it is a hang")
     adders[check]("--save", type=Path, metavar="FILE", help="write the outputs in the plain format")
     for run in (judge, triage):
@@ -195,6 +191,14 @@ def _parser() -> argparse.ArgumentParser:
     adders[grid]("--command", help="a benchmark such as gptSessionBenchmark")
     adders[lab]("rest", nargs="*", metavar="DIR")
     return parser
+
+
+def _after_an_interrupt(arguments: Arguments) -> str:
+    if arguments.run in (demo, investigate):
+        return "Stopped. Finished trials are kept; run the same command to go on."
+    if arguments.run is check and arguments.save:
+        return f"Stopped. Any outputs so far are in {arguments.save}, which `batchlens judge` reads."
+    return "Stopped."
 
 
 def main() -> int:
@@ -216,7 +220,7 @@ def main() -> int:
         print(f"error: {printable(Redactor().text(str(problem)))}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        print("Stopped. Finished trials are kept; run the same command to go on.", file=sys.stderr)
+        print(_after_an_interrupt(arguments), file=sys.stderr)
         return INTERRUPTED
     except Exception:
         traceback.print_exc()

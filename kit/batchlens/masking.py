@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .records import Output
 from .setups.setup import OMIT
 
 MASK = "REDACTED"
@@ -75,8 +74,9 @@ class Redactor:
         elif isinstance(value, list | tuple):
             flag = name
             for item in value:
-                flag = item if str(item).startswith("-") else flag
-                self._learn(item, name if item is flag else flag)
+                is_flag = isinstance(item, str) and item.startswith("-")
+                flag = item if is_flag else flag
+                self._learn(item, name if is_flag else flag)
         elif isinstance(value, str | int):
             matches = [match for pattern in _NAMED for match in pattern.finditer(str(value))]
             found = [match["secret"] for match in matches if not _matches_a_setting(match)]
@@ -107,15 +107,6 @@ class Redactor:
         for pattern in _NAMED:
             text = pattern.sub(_masked, text)
         return re.sub(rf"(?<![\w.]){re.escape(str(Path.home()))}/", "~/", self.prose(text))
-
-    def mask(self, output: Output) -> None:
-        output.prompt, output.error = (
-            output.prompt and self.prose(output.prompt),
-            output.error and self.text(output.error),
-        )
-        if self.prose(body := output.body) != body:
-            output.text, output.reasoning = self.prose(output.text), self.prose(output.reasoning)
-            output.tool_calls, output.logprobs = self.value(output.tool_calls), None  # the tokens would spell it out
 
     def value(self, value: Any, name: str = "") -> Any:
         """A masked copy of nested settings, or of a command's words."""

@@ -2,14 +2,19 @@
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from statistics import fmean
-from unittest.mock import patch
 
 from batchlens.records import Load
+from batchlens.search.fault import measured
 from batchlens.setups.table import named_engine
-from batchlens.trials.runner import Gateway, Order
-from batchlens.trials.trial import solo_pass
+from batchlens.trials.chasing import prepare, scrutiny_for
+from batchlens.trials.concluding import concluded
+from batchlens.trials.examining import Scrutiny, burst, self_test, solo_pass
+from batchlens.trials.launching import Order
+from batchlens.trials.sweeping import PROBES
+from batchlens.words import Purpose, Way
 from simulation import PROMPTS, hidden_fault, investigating
 
 LAUNCH_PRICE = 8  # in bursts
@@ -17,37 +22,47 @@ FIRST_SEED = 10_000  # tuning used the seeds below 1,000
 
 
 def isolate(world):
-    with investigating(world) as case, patch.object(Gateway, "run", autospec=True, side_effect=Gateway.run) as rounds:
+    with investigating(world) as case:
+        rounds, run = [], case._runner.run
+        case._runner.run = lambda orders: rounds.append(orders) or run(orders)
         conclusion = case.isolate()
-    return conclusion.causes if conclusion.complete else None, rounds.call_count
+    return conclusion.causes if conclusion.complete else None, len(rounds)
 
 
-def fixed_sample(session, bursts, stops_early):
-    if not session.borrowed:
-        solo_pass(session)
-    outputs = []
-    for _ in range(bursts):
-        if stops_early and session.corrupt:
-            break
-        if stops_early:
-            session.burst(Load(PROMPTS))
+@dataclass
+class FixedSample:
+    """The kit's own judge and re-reading, with the same number of bursts in every trial."""
+
+    fault: object  # None in the first trial
+    bursts: int
+    stops_early: bool
+
+    def steps(self, history):
+        load = Load(PROMPTS)
+        if self.fault:
+            yield from prepare(history, self.fault, load)
         else:
-            with patch.object(session, "judge"):
-                outputs += session.burst(Load(PROMPTS))
-    session.judge()
-    session.look_closer(outputs)
-    return session.capture(clean=True)
+            yield from self_test(history, PROBES)
+            yield from solo_pass(history, Load(1)) if history.way is Way.SOLO else ()
+        scrutiny = scrutiny_for(self.fault, full=False) if self.fault else Scrutiny(until_corrupt=True)
+        for _ in range(self.bursts):
+            if not (self.stops_early and history.corrupt):
+                yield from burst(history, load, scrutiny)
+
+    def conclusion(self, history):
+        return replace(concluded(history, clean=True), load=Load(PROMPTS))
 
 
 def baseline(method, bursts, stops_early, world):
-    """The kit's judge and one shared solo pass, with the same number of bursts in every trial."""
     with investigating(world) as case:
 
         @cache
         def fails(on):
             off = [option for option in world.options if option not in on]
-            loop = partial(fixed_sample, bursts=bursts, stops_early=stops_early)
-            return case._gateway.run([Order(off, "toggle" if off else "sweep", loop)])[0].outcome == "corrupt"
+            policy = FixedSample(measured(case._runner.trials), bursts, stops_early)
+            return (
+                case._runner.run([Order(off, Purpose.TOGGLE if off else Purpose.SWEEP, policy)])[0].outcome == "corrupt"
+            )
 
         if not fails(frozenset(world.options)) or fails(frozenset()):
             return None, world.launches
@@ -104,41 +119,42 @@ def one(method, count, weights, workers, seed):
     return outcome, world.launches, rounds, world.decoding, frozenset() in world.launched, seed
 
 
-def measure(name, method, seeds, count=None, weights=None, workers=1):
-    with ProcessPoolExecutor(2) as pool:
-        results = list(pool.map(partial(one, method, count, weights, workers), seeds))
+def measure(method, seeds, count=None, weights=None, workers=1):
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(partial(one, method, count, weights, workers), seeds))
+
+
+def row(name, results):
     outcomes, launches, rounds, decoding, safe_launched, _ = zip(*results, strict=True)
+    counts = [len(results), *map(outcomes.count, ("exact", "wrong", "inconclusive"))]
     with_safe = fmean(launches) + 1 - fmean(safe_launched)
-    figures = [f"{outcomes.count('exact') / len(seeds):.1%}", outcomes.count("wrong"), outcomes.count("inconclusive")]
-    means = [
-        fmean(launches),
-        with_safe,
-        fmean(rounds),
-        fmean(decoding),
-        fmean(decoding) + LAUNCH_PRICE * fmean(launches),
-    ]
-    print("|", " | ".join([name, *map(str, figures), *(f"{mean:.1f}" for mean in means)]), "|", flush=True)
-    return results
+    time = fmean(decoding) + LAUNCH_PRICE * fmean(launches)
+    means = [fmean(launches), with_safe, fmean(rounds), fmean(decoding), time]
+    print("|", " | ".join([name, *map(str, counts), *(f"{mean:.1f}" for mean in means)]), "|", flush=True)
 
 
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=400)
+    parser.add_argument("--compared", type=int, default=60, help="how many of them the other methods get")
     parser.add_argument("--bursts", type=int, default=5, help="the baselines' sample")
     options = parser.parse_args(arguments)
     seeds = range(FIRST_SEED, FIRST_SEED + options.cases)
-    print("| Method | Exact | Wrong | Inconclusive | Launches | With both ends | Rounds | Decoding | Time |")
-    print("|---" * 9 + "|")
-    measure("`isolate`", isolate, seeds)
-    for name, method, bursts, stops_early in [
-        ("Single toggles", single_toggles, options.bursts, False),
-        ("ddmin, repeated", partial(repeated, ddmin), options.bursts, False),
-        ("QuickXplain, repeated", partial(repeated, quickxplain), options.bursts, False),
-        ("QuickXplain, one burst fewer", partial(repeated, quickxplain), options.bursts - 1, False),
-        ("QuickXplain, stopping at a hit", partial(repeated, quickxplain), options.bursts, True),
+    print("| Method | Faults | Exact | Wrong | Inconclusive | Launches | With both ends | Rounds | Decoding | Time |")
+    print("|---" * 10 + "|")
+    results = measure(isolate, seeds)
+    row("`isolate`", results)
+    for reads, name in (("score", "scores"), ("resume", "resumes"), (None, "cannot re-read")):
+        row(f"where the server {name}", [result for result in results if hidden_fault(result[-1]).reads == reads])
+    seeds = seeds[: options.compared]
+    row("`isolate`, on the faults of the rows below", results[: options.compared])
+    for name, method, stops_early in [
+        ("Single toggles", single_toggles, False),
+        ("ddmin, repeated", partial(repeated, ddmin), False),
+        ("QuickXplain, repeated", partial(repeated, quickxplain), False),
+        ("QuickXplain, stopping at a hit", partial(repeated, quickxplain), True),
     ]:
-        measure(name, partial(baseline, method, bursts, stops_early), seeds)
-    measure("`isolate`, four workers", isolate, seeds, workers=4)
-    measure("`isolate`, 16 options", isolate, seeds, 16)
+        row(name, measure(partial(baseline, method, options.bursts, stops_early), seeds))
+    row("`isolate`, four workers", measure(isolate, seeds, workers=4))
     weights = [suspect.weight for suspect in named_engine("sglang").current_suspects][::-1][:16]
-    measure("`isolate`, 16 options, SGLang's priors", isolate, seeds, 16, weights)
+    row("`isolate`, 16 options, SGLang's priors", measure(isolate, seeds, 16, weights))

@@ -8,14 +8,16 @@ import sys
 import tempfile
 import time
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import batchlens as bl
 import toy_model
+from batchlens.folder.schema import Index
 from batchlens.folder.store import Store
-from batchlens.records import Burst, Load
+from batchlens.records import Burst, Load, Trial
 from batchlens.setups.setup import Setup
-from simulation import hidden_fault, investigating
+from simulation import World, hidden_fault, investigating, swept
 from support import MOCK
 
 TOKENS, PROMPTS = 500, 100
@@ -68,13 +70,13 @@ def write_outputs(count):
 
 
 def write_investigation(run):
-    store, trial = Store(Path("run")), run.capture.trial
-    trial.outcome, trial.setup, trial.load = "corrupt", Setup(("server",)), Load(50)
-    trial.bursts = [Burst(Load(50), PROMPTS, 50, 50, 2, exposed=PROMPTS)] * (len(run.capture.outputs) // PROMPTS)
+    store = Store(Path("run"))
+    bursts = [Burst(Load(50), PROMPTS, 50, 50, 2, exposed=PROMPTS)] * (len(run.capture.outputs) // PROMPTS)
+    trial = Trial("corrupt", run.capture.trial.verdict, bursts, Load(50), setup=Setup(("server",)))
     assert run.verdict == "corrupt"
     with store.writing():
-        store.save_index({"workload": "generated", "note": "", "options": [], "held": [], "superseded": []})
-        store.save(run.capture)
+        store.save_index(Index(workload="generated", note="", options=[], held=[], superseded=[]))
+        store.save(replace(run.capture, trial=trial))
 
 
 def measure(scale):
@@ -97,12 +99,15 @@ def measure(scale):
     Path("server.log").write_text("\n".join([*lines, "torch.OutOfMemoryError: CUDA out of memory"]))
     results["triage a log of 20,000 lines", "command line"] = command("triage", "server.log")
 
-    with bl.launch(f"{MOCK} --gather 0 --noise 0.03") as server:
+    with bl.launch(f"{MOCK} --gather 0 --noise 0.03 --reads score") as server:
         flags = ["--concurrency", 16, "--shapes", "plain", "--rule-out", 0.03 / scale]
         results["check an instant server, 100 outputs", "command line"] = command("check", server.url, *flags)
         results["time a grid of 4 cells on it", "command line"] = command(
             "grid", *["16:512,32"] * 4 * scale, "--url", server.url
         )
+    results["sweep a simulated server with 320 prompts", "Python"] = timed(
+        lambda: swept(World([], [], noise=0.03, reads="score"), prompts=320 * scale)
+    )
     world = hidden_fault(20_000, min(60, 8 * scale))
     with investigating(world) as simulated:
         results["isolate among 8 options (then 60), simulated server", "Python"] = timed(simulated.isolate)

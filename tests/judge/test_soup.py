@@ -4,6 +4,7 @@ import json
 import random
 from pathlib import Path
 
+import batchlens as bl
 import pytest
 from batchlens.judge.soup import soup_at
 
@@ -112,3 +113,5 @@ def test_tokens_drawn_from_a_real_vocabulary_are_soup(model, recall_at_48):
     assert recall(48) >= recall_at_48
     assert recall(48, start=PROSE * 5) >= recall_at_48
     assert recall(200) >= 0.95
+    saved = [{"text": tokenizer.decode(draw.choices(vocabulary, k=48))} for _ in range(40)]
+    assert bl.judge(saved).verdict == "corrupt"

@@ -1,10 +1,12 @@
 import batchlens as bl
 import pytest
 from batchlens.case import read_case
+from captures import LONG, Q8, Recipe
 from support import ENGINES
 
 pytestmark = pytest.mark.engine
 LLAMA = f"{ENGINES}/llama/bin/llama-server -m {ENGINES}/smol-q8_0.gguf"
+LONG_PROMPTS = (bl.DATA / LONG).read_text().splitlines()
 
 
 def test_a_full_cache_gives_errors_not_damage():
@@ -16,7 +18,7 @@ def test_a_full_cache_gives_errors_not_damage():
 
 def test_a_drifting_server_is_healthy():
     with bl.launch(f"{LLAMA} -np 16 -ctk q4_0 -ctv q4_0") as server:
-        run = bl.sweep(server.url, [16], max_tokens=24)
+        run = bl.sweep(server.url, [16], max_tokens=24, shapes=["plain"])
     assert run.verdict == "healthy" and (run.outputs.label == "drift").mean() > 0.3
 
 
@@ -44,3 +46,11 @@ def test_every_toggle_that_applies_on_a_cpu_launches_and_answers(command, untrie
         setup = board.setup(board.with_dependents([option.name]))
         with bl.launch({"command": list(setup.command), "env": dict(setup.env)}) as server:
             assert bl.grid("2:16,2", url=server.url).rows[0]["failure"] is None, option.name
+
+
+def test_a_wrong_stretch_of_context_late_in_a_long_output_is_found():
+    proxy = Recipe(Q8, LONG, 160, onset=112).command("planted.jsonl")
+    with bl.launch(proxy) as server:
+        run = bl.sweep(server.url, [8], shapes=["plain"], prompts=LONG_PROMPTS[:8], max_tokens=160)
+    assert (run.verdict, run.capture.trial.way) == ("corrupt", "resuming")
+    assert abs(run.outputs.query("corrupt").onset.median() - 112) <= 8

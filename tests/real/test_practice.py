@@ -3,8 +3,7 @@ from pathlib import Path
 
 import batchlens as bl
 import pytest
-from record import PRACTICE
-from support import cli
+from support import PRACTICE, cli
 
 pytestmark = pytest.mark.engine
 

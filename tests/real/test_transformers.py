@@ -4,8 +4,7 @@ import sys
 
 import batchlens as bl
 import pytest
-from record import TRANSFORMERS
-from support import cli
+from support import TRANSFORMERS, cli
 
 pytestmark = pytest.mark.engine
 

@@ -1,4 +1,9 @@
+from dataclasses import replace
+
 import pytest
+from batchlens.search.hypotheses import Observation
+from batchlens.search.planner import Planner
+from batchlens.setups.setup import OMIT, Option
 from simulation import World, hidden_fault, investigating
 
 OPTIONS = [f"--{letter}" for letter in "abcdefgh"]
@@ -48,10 +53,10 @@ def test_a_rare_cause_beside_a_common_one_gets_no_partner(seed):
 
 
 def test_a_setup_that_ran_without_a_verdict_is_not_taken_to_need_its_partner():
-    hidden = hidden_fault(491)  # a healthy prompt falls into a loop, again and again
-    with investigating(hidden) as case:
-        assert all(sorted(cause) in hidden.answer() for cause in case.isolate().causes)
-        assert "unresolved" in case.trials.outcomes
+    options = [Option(name, ((("flag", name), OMIT),)) for name in "ab"]
+    unclear = Observation(0b01, None, ran=True)
+    assert not Planner(options, [Observation(0b11, True), unclear]).refused
+    assert Planner(options, [Observation(0b11, True), replace(unclear, ran=False)]).refused == {0b01}
 
 
 def test_bursts_that_fail_whole_or_not_at_all():
@@ -76,7 +81,7 @@ def test_a_fault_that_needs_no_option():
 
 
 def test_a_healthy_server_costs_one_launch():
-    hidden = world([], noise=0.05)
+    hidden = world([], noise=0.05, reads="score")
     assert isolated(hidden, shapes=["plain"]).verdict == "healthy" and hidden.launches == 1
 
 

@@ -11,7 +11,7 @@ import batchlens as bl
 import psutil
 import pytest
 from jupyter_client.manager import start_new_kernel
-from support import MOCK, cli, eventually, journal, mock_case, survivors
+from support import MOCK, cli, eventually, interruptible, journal, mock_case, survivors
 
 
 @pytest.fixture
@@ -135,7 +135,6 @@ def test_a_server_that_outlives_a_successful_stop_is_reported(remote):
         bl.Investigation(remote | {"stop": "true"}, "run").sweep()
 
 
-@pytest.mark.xfail(strict=True, reason="the runner does not yet save StopError.finished")
 def test_a_failing_stop_keeps_the_finished_trial(port):
     with pytest.raises(bl.InputError, match="`stop` failed"):
         bl.Investigation(quick_case(port, start="{command}", stop="false"), "run").sweep()
@@ -171,10 +170,10 @@ def test_a_slurm_job_that_cannot_be_cancelled_is_reported(tmp_path):
     for name, script in programs.items():
         Path(name).write_text(f"#!/bin/sh\n{script}\n")
         Path(name).chmod(0o755)
-    Path("case.json").write_text(json.dumps(mock_case("", slurm={"workers": 1})))
+    Path("case.json").write_text(json.dumps(mock_case("", slurm={})))
     command = [sys.executable, "-m", "batchlens", "investigate", "case.json"]
     env = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HOME": str(tmp_path)}
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as kit:
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible) as kit:
         try:
             eventually(Path("queued").exists)
         finally:

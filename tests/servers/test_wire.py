@@ -2,19 +2,18 @@ import json
 import random
 
 import pytest
-from batchlens.records import Output
-from batchlens.servers.wire import Reader
+from batchlens.records import Request
+from batchlens.servers.wire import Parser
 from support import TESTS
 
 BODIES = {path.stem: path.read_bytes() for path in (TESTS / "samples" / "wire").iterdir()}
 
 
 def read(*pieces):
-    reader = Reader(Output())
+    parser = Parser()
     for piece in pieces:
-        reader.feed(piece)
-    reader.close()
-    return reader.output
+        parser.feed(piece)
+    return parser.output(Request())
 
 
 def stream(*deltas):
@@ -24,7 +23,7 @@ def stream(*deltas):
 def test_real_bodies():
     chat = read(BODIES["chat_nonstream_logprobs"])
     assert (chat.text, chat.finish_reason, chat.usage["completion_tokens"]) == ("The moon. It", "length", 4)
-    assert chat.logprobs[1]["top_logprobs"][1] == {"token": " Moon", "logprob": -3.4896}
+    assert chat.logprobs[1]["top_logprobs"][1] == {"token": " Moon", "logprob": -3.4896, "id": 8872}
     assert read(BODIES["chat_stream_eos"]).finish_reason == "stop"
     assert read(BODIES["completions_stream_multibyte"]).text.startswith("🎉🎉")
     assert "Context size has been exceeded" in read(BODIES["error_midstream_kv_full"]).error
@@ -70,3 +69,20 @@ def test_reasoning_tool_calls_and_completions_logprobs():
 
 def test_an_error_followed_by_done_is_still_an_error():
     assert "boom" in read(stream({"delta": {"content": "a"}}), b'data: {"error": "boom"}\n\ndata: [DONE]\n\n').error
+
+
+def test_vllms_token_ids():
+    output = read(BODIES["vllm_stream_ids"])
+    assert (output.text, output.token_ids, len(output.prompt_token_ids)) == ("Once upon", [6403, 1980], 39)
+
+
+def test_a_refusal_is_part_of_the_answer():
+    output = read(stream({"delta": {"refusal": "I cannot help."}}, {"delta": {}, "finish_reason": "stop"}))
+    assert (output.text, output.body) == ("", "I cannot help.")
+
+
+@pytest.mark.parametrize("names", [["look_up", "look_up"], ["look", "_up"]])
+def test_a_function_name_that_is_repeated_or_split(names):
+    deltas = [{"tool_calls": [{"function": {"name": n, "arguments": a}}]} for n, a in zip(names, "{}", strict=True)]
+    output = read(stream(*({"delta": delta} for delta in deltas), {"finish_reason": "tool_calls"}))
+    assert output.tool_calls == [{"name": "look_up", "arguments": "{}"}]

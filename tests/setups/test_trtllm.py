@@ -81,7 +81,7 @@ def test_a_log_whose_lines_start_like_keys_is_no_config(name):
 
 def test_an_ignored_toggle_is_unresolved():
     trial = stand_in_case("1.3.0rc3", STAND_IN_IGNORES_OVERLAP="1").toggle("disable_overlap_scheduler").trials[-1]
-    assert trial.outcome == "unresolved" and "stayed on" in trial.verdict.reason
+    assert trial.outcome == "unresolved" and "stayed on" in trial.verdict.detail
 
 
 def test_padding_off_pins_the_captured_sizes():

@@ -38,7 +38,7 @@ def value(draw, depth=2):
     if depth and draw.random() < 0.4:
         items = [value(draw, depth - 1) for _ in range(3)]
         return draw.choice([items, dict(zip(draw.sample(LOOKALIKES, 3), items, strict=True))])
-    return draw.choice([1e-05, 2.5e20, 1e16, 0.9, 3, True, None, text(draw, 1), text(draw, 3)])
+    return draw.choice([1e-05, 2.5e20, 1e16, 0.9, -3, True, None, text(draw, 1), text(draw, 3)])
 
 
 def launched(log, case):

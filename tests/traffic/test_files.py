@@ -1,8 +1,10 @@
+import json
 from pathlib import Path
 
 import batchlens as bl
 import pytest
-from batchlens.folder.saved import read_outputs
+import toy_model
+from batchlens.folder.saved import read_saved
 from batchlens.traffic.prompt_files import read_prompts
 from batchlens.traffic.prompts import built_in
 from support import TESTS
@@ -76,7 +78,7 @@ def test_the_real_tools_files(names):
 
 def test_pasted_lines_keep_their_line_breaks():
     pasted = saved("o.txt", "Generated Text: one\n\ntwo\nGenerated Text: None\nGenerated Text: three\n")
-    assert [(o.text, bool(o.error)) for o in read_outputs(pasted)] == [
+    assert [(o.text, bool(o.error)) for o in read_saved(pasted)[0]] == [
         ("one\n\ntwo", False),
         ("", True),
         ("three", False),
@@ -102,4 +104,19 @@ def test_unpaired_groups_expose_answers_that_are_far_too_short():
 )
 def test_bad_saved_files_name_the_cause(content, message):
     with pytest.raises(bl.InputError, match=message):
-        read_outputs(saved("o.jsonl", content))
+        read_saved(saved("o.jsonl", content))
+
+
+def bench_file(concurrency, texts):
+    run = {"max_concurrency": concurrency, "generated_texts": texts, "input_lens": [128] * len(texts)}
+    return saved(f"c{concurrency}.json", json.dumps(run))
+
+
+def test_two_benchmark_runs_of_one_seed_are_paired_by_index():
+    texts = ["".join(toy_model.chosen(toy_model.generate(index, 60))) for index in range(80)]
+    alone, swapped = texts[:40], [texts[index ^ 2 if index % 2 else index] for index in range(40)]
+    assert bl.judge([bench_file(1, alone), bench_file(16, alone)]).verdict == "healthy"
+    assert bl.judge([bench_file(1, alone), bench_file(16, texts[40:])]).verdict == "inconclusive"  # another seed
+    run = bl.judge([bench_file(1, alone), bench_file(16, swapped)])
+    assert run.symptoms == ["another request's text"]
+    assert list(run.outputs.source.dropna()) == [1 + (index ^ 2) for index in range(1, 40, 2)]

@@ -9,15 +9,15 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ..inputs import InputError, read_text
-from ..records import Burst, Capture, Label, Load, Output, Trial, Verdict
-from ..setups.setup import Option, Setup
+from ..records import Capture, Trial
+from . import format1
+from .plain import read_line, written_lines
+from .schema import FORMAT, Index, StoredLabel, StoredTrial
 
-FORMAT = 1
 _PARTIAL = ".partial-"
 
 
@@ -42,31 +42,34 @@ class Store:
         self.folder = folder
         self._index, self._trials = folder / "investigation.json", folder / "trials"
 
-    def index(self) -> dict[str, Any] | None:
+    def index(self) -> Index | None:
         if not self._index.exists():
             return None
         with _readable(self._index):
-            index = dict(json.loads(read_text(self._index)))
+            index = json.loads(read_text(self._index))
             if index["format"] > FORMAT:
                 raise InputError(f"{self.folder} has format {index['format']}, from a newer batchlens; upgrade")
-            options = [o | {"off": tuple((tuple(k), v) for k, v in o["off"])} for o in index["options"]]
-            return index | {"options": [Option(**o | {"needs": tuple(o["needs"])}) for o in options]}
+            return Index.model_validate(index)
 
-    def save_index(self, index: dict[str, Any]) -> None:
-        write_atomically(self._index, json.dumps({"format": FORMAT, **index}, indent=1, default=str))
+    def save_index(self, index: Index) -> None:
+        write_atomically(self._index, json.dumps(index.model_dump(), indent=1, default=str))
 
     def trials(self) -> list[Trial]:
-        return [_trial(path) for path in sorted(self._trials.glob("[0-9]*/trial.json"))]
+        return [_stored_trial(path.parent).loaded() for path in sorted(self._trials.glob("[0-9]*/trial.json"))]
 
-    def capture(self, trial: Trial, solos_only: bool = False) -> Capture:
+    def capture(self, trial: Trial) -> Capture:
         folder = self._trials / trial.id
+        is_format_1 = _stored_trial(folder).format == 1
         with _readable(folder):
             capture = Capture(trial, log=(folder / "server.log").read_text("utf-8"))
             with gzip.open(folder / "outputs.jsonl.gz") as outputs, gzip.open(folder / "labels.jsonl.gz") as labels:
-                for output, label in zip(outputs, labels, strict=True):
-                    if not solos_only or b'"concurrency": 1,' in output:
-                        capture.outputs.append(Output(**json.loads(output)))
-                        capture.labels.append(Label(**json.loads(label)))
+                for id, (line, label_line) in enumerate(zip(outputs, labels, strict=True), 1):
+                    output, reading = read_line(json.loads(line), id, f"{folder}, output {id}")
+                    label = format1.label(json.loads(label_line)) if is_format_1 else json.loads(label_line)
+                    capture.outputs.append(output)
+                    capture.labels.append(StoredLabel.model_validate(label).loaded())
+                    if reading:
+                        capture.readings[id] = reading
             return capture
 
     def save(self, capture: Capture) -> Trial:
@@ -76,11 +79,12 @@ class Store:
         trial = replace(capture.trial, id=f"{number:04}")
         partial = Path(tempfile.mkdtemp(prefix=_PARTIAL, dir=self.folder))
         try:
-            _write(partial / "trial.json", json.dumps(asdict(trial), default=str).encode())
+            _write(partial / "trial.json", json.dumps(StoredTrial.of(trial).model_dump(), default=str).encode())
             _write(partial / "server.log", capture.log.encode(errors="replace"))
-            outputs, labels = map(Output.line, capture.outputs), (json.dumps(vars(label)) for label in capture.labels)
+            outputs = written_lines(capture.outputs, capture.readings)
+            labels = (json.dumps(vars(label)) + "\n" for label in capture.labels)
             for name, lines in (("outputs", outputs), ("labels", labels)):
-                _write(partial / f"{name}.jsonl.gz", gzip.compress("\n".join(lines).encode(), 3, mtime=0))
+                _write(partial / f"{name}.jsonl.gz", gzip.compress("".join(lines).encode(), 3, mtime=0))
             partial.chmod(self._trials.stat().st_mode & 0o777)
             partial.rename(self._trials / trial.id)
         finally:
@@ -110,19 +114,12 @@ def _readable(path: Path) -> Iterator[None]:
     except InputError:
         raise
     except (OSError, EOFError, ValueError, KeyError, TypeError) as problem:
-        raise InputError(f"{path} is damaged, or is not batchlens's ({type(problem).__name__}: {problem})") from None
+        detail = " ".join(str(problem).split())[:200]
+        raise InputError(f"{path} is damaged, or is not batchlens's ({type(problem).__name__}: {detail})") from None
 
 
-def _trial(path: Path) -> Trial:
-    with _readable(path):
-        fields = json.loads(path.read_bytes())
-        return Trial(
-            **fields
-            | {
-                "id": path.parent.name,
-                "verdict": Verdict(**fields["verdict"]),
-                "bursts": [Burst(**burst | {"load": Load(**burst["load"])}) for burst in fields["bursts"]],
-                "load": fields["load"] and Load(**fields["load"]),
-                "setup": Setup(**fields["setup"] | {"command": tuple(fields["setup"]["command"])}),
-            }
-        )
+def _stored_trial(folder: Path) -> StoredTrial:
+    with _readable(folder / "trial.json"):
+        stored = json.loads((folder / "trial.json").read_bytes())
+        current = stored if "format" in stored else format1.trial(stored)
+        return StoredTrial.model_validate(current | {"id": folder.name})

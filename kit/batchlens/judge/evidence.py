@@ -1,14 +1,33 @@
 """Error rates that hold under early stopping, and when whole bursts fail together."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from math import ceil, log
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..words import Symptom
+
+# Ceilings on how often a healthy server gives a piece of evidence. They are assumptions, which the benchmark checks.
+CLEAR, STRONG, WEAK = 1e-6, 5e-3, 1.0
 # Half of the 1% goes to the bound on the solo runs' own rate of signs.
 CONVICTION = 200.0
 _STAKES = np.array([0.9, 0.5, 0.2, 0.05, 0.005, 0.0005])
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One reason to think that an output is damaged."""
+
+    symptom: Symptom
+    reason: str
+    at: int
+    chance: float  # a weak one has no ceiling of its own, and gets one from the solo runs
+    may_be_style: bool = False  # a healthy model can write this way throughout, which only the idle server would show
+    of_text: bool = True  # else of the stream, about which re-reading the text says nothing
+    ambiguous: bool = False  # a harmless near tie gives this easily, however steady the server
+    source: int | None = None  # the id of the request that the text belongs to
 
 
 def upper_bound(hits: float, total: float, confidence: float = 0.95) -> float:

@@ -1,126 +1,113 @@
-"""The margin test: how sure was the solo run of the token at which another output left it?"""
+"""Telling a server's noise from damage, by the margins of its tokens.
 
-from bisect import bisect_right
-from collections.abc import Iterable
+Noise of scale s overturns a lead of m nats with probability logistic(-m / s). Each token that was read is a sample of
+that law, the near ties that held included. Damage is a stretch of tokens that a much wider scale explains better.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from math import exp
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..records import PART_BREAK, Output
-from .signs import SPECIAL_TOKEN
+from ..records import Reading
+from ..words import Way
+from .evidence import CLEAR, STRONG
 
-MIN_LIMIT = 0.1
-MAX_SCALE = 0.5  # about twice the noise of a 4-bit cache
-_SCALES = np.geomspace(0.002, MAX_SCALE, 40)
-_DAMAGE_RATES = np.concatenate([[0], np.geomspace(1e-5, 0.5, 18)])
-_EDGES = np.concatenate([[0], np.geomspace(0.002, 30, 90), [np.inf]])
-_GAPS = np.concatenate([[0.001], np.sqrt(_EDGES[1:-2] * _EDGES[2:-1]), [30]])
-_FLOOR = -99
-_LIKELIHOOD_DROP = 2.7  # a one-sided 99% bound
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Flip:
-    index: int
-    margin: float
-    exact: bool  # otherwise the new token is outside the listed ones, and its margin is at least this
+class Scales:
+    harmless: float  # any server may be this noisy, at any batch size and in any replica
+    widest: float  # no healthy server is noisier
+    spread: float  # a healthy output can be this much noisier than its peers
+    damage: float  # damage is at least this many times as wide as the noise
 
 
-def _bytes(entry: dict[str, Any]) -> bytes:
-    return bytes(entry["bytes"]) if entry.get("bytes") else str(entry.get("token", "")).encode(errors="replace")
+# A little over an 8-bit cache's noise, and twice a 4-bit one's.
+NATS = Scales(harmless=0.08, widest=0.45, spread=1.25, damage=3)
+# Every lead is 1 here, so these scales stand for 6% and 20% of words disagreeing.
+WORDS = Scales(harmless=0.36, widest=0.72, spread=1.1, damage=1.8)
+
+NOISE_ENDS = 7  # scales. Noise overturns one lead in a thousand of that size
+_GRID = np.geomspace(0.004, 4, 73)
+_DAMAGED_SHARES = np.array([0.001, 0.03, 0.1, 0.3, 0.6])[:, None, None]
+STRETCH = 32  # tokens
+_LIKELIHOOD_DROP = 2.7  # a one-sided 99% bound
+# Real noise has outliers. A token with a margin of m is taken to come once in e ** (9 + m), whatever the scale.
+_OUTLIER = 9
+_REPRODUCED, _FEWEST_TOKENS = 0.7, 3
 
 
-def _invisible(token: bytes) -> bool:
-    text = token.decode(errors="replace")
-    return not text.strip() or bool(SPECIAL_TOKEN.fullmatch(text)) or text.startswith("<") and text.endswith(">")
+@dataclass(frozen=True)
+class Surprise:
+    """The stretch of a reading that noise explains worst."""
+
+    odds: float = 0.0  # the log of how much better damage explains it
+    chance: float = 1.0  # that noise gives such a stretch anywhere in the reading
+    index: int | None = None  # of the first token that went wrong
 
 
-class SoloTokens:
-    """A solo run's tokens, each with its place in the text and its rivals."""
-
-    def __init__(self, solo: Output) -> None:
-        self.body = solo.body.encode(errors="replace")
-        self.starts: list[int] = []
-        self.ends: list[int] = []
-        self.tops: list[list[dict[str, Any]]] = []
-        self.overruled = 0
-        position = 0
-        for entry in solo.logprobs or []:
-            token = _bytes(entry)
-            token = token.lstrip() if not position and not self.body.startswith(token) else token
-            # A parser may have removed tags and white space, and some servers skip tokens that make no text.
-            start = self.body.find(token, position, position + len(token) + (0 if _invisible(token) else 16))
-            if start < 0 and position == len(self.body) and _invisible(token):
-                start, token = position, b""
-            if start < 0:
-                continue
-            # A server that reports logprobs after sampling puts every rival at its floor.
-            top = sorted(
-                (r for r in entry.get("top_logprobs") or [] if r["logprob"] > _FLOOR),
-                key=lambda rival: -rival["logprob"],
-            )
-            greedy = bool(top) and entry["logprob"] >= top[0]["logprob"] - 1e-6
-            self.overruled += bool(top) and not greedy
-            whole = greedy and len(top) > 1 and any(_bytes(rival) == _bytes(entry) for rival in top[:3])
-            position = start + len(token)
-            self.starts.append(start)
-            self.ends.append(position)
-            self.tops.append(top if whole else [])
-        self.gaps = np.array([top[0]["logprob"] - top[1]["logprob"] if top else np.nan for top in self.tops])
-
-    def index_at(self, prefix: str) -> int:
-        return max(0, bisect_right(self.starts, len(prefix.encode(errors="replace"))) - 1)
-
-    def flip(self, body: str, at: int) -> Flip | None:
-        """The smallest margin that explains a difference at a character, or None where the logprobs are silent."""
-        other, shared = body.encode(errors="replace"), len(body[:at].encode(errors="replace"))
-        index = self.index_at(body[:at])
-        if not self.tops or not self.tops[index] or shared >= self.ends[index] > self.starts[index]:
-            return None
-        flips = []
-        # The text may agree past the flip: " there" beside " the" + "re".
-        for i in range(index, max(-1, index - 3), -1):
-            rest, own = other[self.starts[i] :], self.body[self.starts[i] : self.ends[i]]
-            for rival in self.tops[i]:
-                if rival is not self.tops[i][0] and _bytes(rival) != own and _continues(_bytes(rival), rest, i == 0):
-                    flips.append(Flip(i, self.tops[i][0]["logprob"] - rival["logprob"], True))
-        top = self.tops[index]
-        if not any(flip.index == index for flip in flips):
-            flips.append(Flip(index, top[0]["logprob"] - top[-1]["logprob"], False))
-        return min(flips, key=lambda flip: flip.margin)
+def scales_of(way: Way) -> Scales:
+    return WORDS if way is Way.RESUME_TEXT else NATS
 
 
-def _continues(token: bytes, rest: bytes, first: bool) -> bool:
-    if not rest[:8].strip() and len(rest) < 8 or rest.startswith(PART_BREAK.encode()):
-        return _invisible(token)
-    if not token or "\ufffd".encode() in token:  # two ways to show part of a character
-        return not rest[: len(token) or 1].isascii()
-    token = token.lstrip() if first and not rest[:1].isspace() else token
-    return bool(token) and rest.startswith(token)
+def _log_chances(leads: Floats, scale: float | Floats) -> Floats:
+    return -np.logaddexp(0, -leads / scale)
 
 
-def margin_limit(agreements: Iterable[tuple[SoloTokens, int, Flip | None]], known: float | None = None) -> float | None:
-    """The margin above which a flip is not this server's noise, from (solo, tokens that held, flip) triples.
+def surprise(reading: Reading, scale: float) -> Surprise:
+    """Each token adds the log of how much likelier it is under damage than under noise.
 
-    Fits P(flip at gap m) = e + logistic(-m / s) over every token, the near ties that held included. The term e
-    absorbs real damage. The limit is ten times the upper bound of s. A few short outputs bound s poorly, so a limit
-    that is `known` from a like setup stands until these outputs show more noise than it allows.
+    At a scale of 0.1, a margin of 0.6 nats adds about 4, a near tie that held takes off about 0.2, and a sure token
+    adds nothing. So three such margins close together give odds of 12, which noise reaches once in e ** 12 tokens.
     """
-    held, flipped = np.zeros(len(_GAPS)), np.zeros(len(_GAPS))
-    for tokens, count, flip in agreements:
-        gaps = tokens.gaps[:count]
-        held += np.bincount(_bin(gaps[np.isfinite(gaps)]), minlength=len(_GAPS))
-        if flip:
-            flipped[_bin(flip.margin)] += 1
-    if not held.any() and not flipped.any():
-        return None
-    noise = 1 / (1 + np.exp(np.minimum(_GAPS / _SCALES[:, None], 50)))
-    chance = _DAMAGE_RATES[:, None, None] + (1 - _DAMAGE_RATES[:, None, None]) * noise
-    profile = (np.log(chance) @ flipped + np.log1p(-chance) @ held).max(0)
-    limits = 10 * _SCALES[profile >= profile.max() - _LIKELIHOOD_DROP]
-    return max(min(float(limits.max()), max(known or np.inf, 2 * float(limits.min()))), MIN_LIMIT)
+    if min(reading.leads, default=0) >= 0:
+        return Surprise()
+    leads = np.array(reading.leads)
+    odds = _log_chances(leads, scale * scales_of(reading.way).damage) - _log_chances(leads, scale)
+    total = np.minimum(odds, _OUTLIER - leads).cumsum()
+    # For each token, the odds of the best stretch that ends there.
+    stretches = total - np.minimum.accumulate(np.minimum(total, 0))
+    chance = len(leads) * exp(-stretches.max())
+    # The earliest stretch that counts, not the worst, holds the onset.
+    end = int(np.argmax(stretches >= min(stretches.max(), _OUTLIER)))
+    start = max(np.flatnonzero(stretches[:end] <= 0), default=-1) + 1
+    overturned = -leads[start : end + 1]
+    # A harmless flip just before the damage is part of the stretch too.
+    first = int(np.argmax(overturned >= min(overturned.max(), 4 * scale)))
+    return Surprise(float(stretches.max()), min(1.0, max(CLEAR, chance)), int(start + first))
 
 
-def _bin(gaps: Any) -> Any:
-    return np.searchsorted(_EDGES[1:-1], gaps, "right")
+def stretch_table(reading: Reading) -> Floats:
+    """For each stretch of a reading, its log likelihood under each scale."""
+    chances = _log_chances(np.array(reading.leads)[:, None], _GRID)
+    return np.add.reduceat(chances, np.arange(0, len(chances), STRETCH))
+
+
+def fitted_noise(tables: Sequence[Floats], scales: Scales) -> float:
+    """The upper bound of the noise's scale.
+
+    Each candidate scale is tried as a mixture: most stretches have that scale, and some share has a much wider one.
+    So if ten stretches have margins near 0.05 and three have margins near 2, the three do not widen the answer.
+    """
+    if not tables:
+        return scales.widest
+    table = np.concatenate(tables)
+    likelihood = np.exp(table - table.max(1, keepdims=True))
+    candidates = _GRID[: np.searchsorted(_GRID, scales.widest) + 1]
+    wider = _GRID[:, None] >= candidates * scales.damage
+    damaged = likelihood @ (wider / wider.sum(0))
+    mixed = (1 - _DAMAGED_SHARES) * likelihood[:, : len(candidates)] + _DAMAGED_SHARES * damaged
+    profile = np.log(mixed + 1e-300).sum(1).max(0)
+    return float(candidates[profile >= profile.max() - _LIKELIHOOD_DROP].max())
+
+
+def reproduces(readings: Sequence[Reading], fewest: int = _FEWEST_TOKENS) -> bool:
+    """The self-test: whether a way of re-reading agrees with what the same server wrote alone."""
+    leads = [lead for reading in readings for lead in reading.leads]
+    if len(leads) < fewest or sum(lead >= 0 for lead in leads) < _REPRODUCED * len(leads):
+        return False
+    return all(surprise(reading, scales_of(reading.way).widest).chance > STRONG for reading in readings)

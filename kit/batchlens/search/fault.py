@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 
 from ..records import Burst, Load, Trial
 from ..setups.setup import Option
+from ..words import Health, Outcome, Purpose, Symptom, Way, Why
 from .hypotheses import Observation
 from .planner import mask_of
 from .rates import Rate
 
-BY_HAND = "by hand"
+FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
 _HINT_ERROR = 0.02
 _PARTLY_TRIED = 0.6
 
@@ -20,8 +21,10 @@ class Fault:
     other_loads: list[Load]  # a fix must pass these too
     rates: dict[Load, Rate]
     onsets: list[int]
-    symptoms: list[str]
+    symptoms: list[Symptom]
     fluent: bool
+    lingers: bool
+    way: Way
     warm_up: int
     margin_limit: float | None
 
@@ -33,13 +36,19 @@ class Fault:
         load = replace(self.load, concurrency=concurrency)
         return replace(self, loads=[load], rates={_whole(load): self.rates[_whole(self.load)]} | self.rates)
 
+    def exposed_in(self, burst: Burst) -> float:
+        """The outputs in which this fault would have been seen."""
+        if FATAL.issuperset(self.symptoms):
+            return burst.size  # a server that refuses a request has survived it
+        return burst.read if self.fluent else burst.exposed
+
     def miss_at(self, load: Load, bursts: Sequence[Burst]) -> float:
         """The probability that the bursts of a load are clean although the fault is there."""
         alike = [burst for burst in bursts if _whole(burst.load) == _whole(load)]
         if not alike or sum(burst.size for burst in bursts) < 1.5 * self.warm_up:
             return 1.0
         long_enough = [burst for burst in alike if not 0 < burst.load.max_tokens <= max(self.onsets, default=0)]
-        return self.rates[_whole(load)].miss([b.exposed for b in long_enough]) if long_enough else _PARTLY_TRIED
+        return self.rates[_whole(load)].miss(list(map(self.exposed_in, long_enough))) if long_enough else _PARTLY_TRIED
 
     def miss(self, bursts: Sequence[Burst]) -> float:
         first, *others = (self.miss_at(load, bursts) for load in self.loads)
@@ -51,10 +60,10 @@ def _whole(load: Load) -> Load:
 
 
 def measured(trials: Sequence[Trial]) -> Fault | None:
-    sweep = next((trial for trial in reversed(trials) if trial.purpose == "sweep"), None)
+    sweep = next((trial for trial in reversed(trials) if trial.purpose is Purpose.SWEEP), None)
     if sweep is None or sweep.load is None:
         return None
-    corrupt = [trial for trial in trials if trial.outcome == "corrupt" and trial.purpose != "shrink"]
+    corrupt = [trial for trial in trials if trial.outcome is Outcome.CORRUPT and trial.purpose is not Purpose.SHRINK]
     onsets = [onset for trial in corrupt for onset in trial.onsets]
     # A late onset in any trial means that short requests can hide a cause.
     best = sweep.load if sweep.load.max_tokens > max(onsets, default=0) else _whole(sweep.load)
@@ -64,19 +73,27 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     swept = [burst for burst in sweep.bursts if burst.load.shape == best.shape]
     levels = {burst.load.concurrency for burst in swept if burst.damaged} | {sweep.top or best.concurrency}
     others = [load for level in sorted(levels) if (load := Load(level, best.shape)) not in map(_whole, loads)]
-    rates = {}
+    rates, fluent = {}, any(trial.fluent for trial in corrupt)
     for load in map(_whole, [*loads, *others]):
         alike = [[burst for burst in trial.bursts if _whole(burst.load) == load] for trial in corrupt]
-        rates[load] = Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)))
-    fluent = any(trial.fluent for trial in corrupt)
+        rates[load] = Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)), fluent=fluent)
     return Fault(
-        loads, others, rates, onsets, sweep.verdict.symptoms, fluent, sweep.warm_up, sweep.verdict.margin_limit
+        loads=loads,
+        other_loads=others,
+        rates=rates,
+        onsets=onsets,
+        symptoms=sweep.verdict.symptoms,
+        fluent=fluent,
+        lingers=any(trial.lingers for trial in corrupt),
+        way=sweep.way,
+        warm_up=sweep.warm_up,
+        margin_limit=sweep.verdict.margin_limit,
     )
 
 
 def hinted(options: Sequence[Option], trial: Trial) -> Observation:
     """A trial taken at its word."""
-    clean = trial.outcome == "clean"
+    clean = trial.outcome is Outcome.CLEAN
     return Observation(_on(options, trial), _is_corrupt(trial), _HINT_ERROR, _HINT_ERROR, full=clean, healthy=clean)
 
 
@@ -86,12 +103,13 @@ def observations(options: Sequence[Option], trials: Sequence[Trial]) -> list[Obs
     seen = [] if fault else [Observation((1 << len(options)) - 1, True)]
     for trial in trials:
         on, corrupt = _on(options, trial), _is_corrupt(trial)
-        if trial.purpose == BY_HAND:
+        if trial.purpose is Purpose.BY_HAND:
             seen.append(hinted(options, trial))
-        elif fault and trial.purpose != "shrink" and (trial.off or corrupt):
+        elif fault and trial.purpose is not Purpose.SHRINK and (trial.off or corrupt):
             miss = fault.miss(trial.bursts) if corrupt is False else 0
-            healthy = trial.verdict.kind == "healthy" and trial.full and miss < 1
-            ran = trial.verdict.kind != "corrupt" and any(burst.damaged for burst in trial.bursts)
+            passed = trial.verdict.kind is Health.HEALTHY or trial.verdict.why is Why.FAULT_GONE
+            healthy = passed and trial.full and miss < 1
+            ran = trial.verdict.kind is not Health.CORRUPT and any(burst.damaged for burst in trial.bursts)
             seen.append(Observation(on, corrupt, miss, full=trial.full and miss < 1, healthy=healthy, ran=ran))
     return seen
 
@@ -101,4 +119,4 @@ def _on(options: Sequence[Option], trial: Trial) -> int:
 
 
 def _is_corrupt(trial: Trial) -> bool | None:
-    return {"corrupt": True, "clean": False, "unresolved": None}[trial.outcome]
+    return None if trial.outcome is Outcome.UNRESOLVED else trial.outcome is Outcome.CORRUPT

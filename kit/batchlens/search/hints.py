@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from ..records import Trial
 from ..setups.setup import Option
-from .fault import BY_HAND, hinted, observations
+from ..words import Outcome, Purpose
+from .fault import hinted, observations
 from .planner import PROOF_MISS, Answer, Planner, Step, mask_of
 
 
@@ -13,13 +14,13 @@ class Search:
         self, options: Sequence[Option], trials: Sequence[Trial], hints: Sequence[Trial], trust_by_hand: bool
     ) -> None:
         if not trust_by_hand:
-            hints = [*hints, *(trial for trial in trials if trial.purpose == BY_HAND)]
-            trials = [trial for trial in trials if trial.purpose != BY_HAND]
+            hints = [*hints, *(trial for trial in trials if trial.purpose is Purpose.BY_HAND)]
+            trials = [trial for trial in trials if trial.purpose is not Purpose.BY_HAND]
         seen = observations(options, trials)
         self._proof = Planner(options, seen)
         self._launched = {frozenset(trial.off) for trial in trials}
         # A launch overrules every hint about its own setup, and a later hint overrules an earlier one.
-        latest = {frozenset(hint.off): hint for hint in hints if hint.outcome != "unresolved"}
+        latest = {frozenset(hint.off): hint for hint in hints if hint.outcome is not Outcome.UNRESOLVED}
         guesses = [hinted(options, hint) for off, hint in latest.items() if off not in self._launched]
         self._guess = Planner(options, [*seen, *guesses]) if guesses else self._proof
 

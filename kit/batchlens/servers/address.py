@@ -20,6 +20,7 @@ class Server:
     url: str
     owned: bool = False  # the kit started it, so nobody else is using it
     api_key: str | None = field(default=None, repr=False)
+    key_variable: str = field(default="BATCHLENS_API_KEY", repr=False)
     log: Callable[[], str] = field(default=str, repr=False)
     exited: Callable[[], bool] = field(default=bool, repr=False)
     launch_seconds: float = 0
@@ -34,7 +35,7 @@ class Server:
         self._root = address.copy_with(path=root or "/")
         self.on_loopback = bool(re.fullmatch(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0", address.host))
         self.proxy = None if self.on_loopback else _proxy_for(address)
-        self.api_key = self.api_key or _key_for(address)
+        self.api_key = self.api_key or _key_for(address, self.key_variable)
         self.headers = {"Authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
 
     def address(self, path: str) -> httpx.URL:
@@ -81,8 +82,8 @@ def _http_url(text: str) -> httpx.URL | None:
     return None
 
 
-def _key_for(address: httpx.URL) -> str | None:
-    if key := os.environ.get("BATCHLENS_API_KEY"):
+def _key_for(address: httpx.URL, variable: str) -> str | None:
+    if key := os.environ.get(variable):
         return key
     # This key was set for another program, and for one service. Another port or plain HTTP is another listener.
     home = _http_url(os.environ.get("OPENAI_BASE_URL", ""))

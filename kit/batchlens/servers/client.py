@@ -1,219 +1,184 @@
-"""One server as a trial sees it: solo runs, bursts, and what the engine says of itself."""
+"""A server over HTTP, as a trial sees it."""
 
 import re
 import secrets
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from ..masking import Redactor
-from ..records import Output
+from ..records import Output, Request
 from ..setups.table import Engine, known_engines
-from ..traffic.prompts import Prompt
-from ..traffic.workload import Workload
-from .launch import Server
+from ..words import Symptom
+from .address import Server
+from .batch_size import watching_batches
+from .dialects import Line, readers
+from .launch import Stopped
+from .protocol import Answers, DiedReading, Launch, Reader
 from .sending import send
+from .wire import json_of
 
-FIRST_PATIENCE, MIN_PATIENCE = 300.0, 60.0
+READING_SECONDS = 300.0
 _REFUSED = re.compile(r"HTTP (400|422|501)|logprob")
+_IDS = {"return_token_ids": True}
 
 
 class Client:
     def __init__(
         self,
         server: Server,
-        workload: Workload,
         engine: Engine,
-        redactor: Redactor,
         setup_text: str = "",
         logprobs: bool | None = None,
         timeout: float | None = None,
+        referee: "Client | None" = None,
+        is_referee: bool = False,
     ) -> None:
-        self.server, self.workload, self.redactor, self.timeout = server, workload, redactor, timeout
-        self.requests = 0
-        self.dead = False
-        self.timed: list[Output] = []  # solo runs, which show how long a healthy wait is
-        models = [model for model in self._json("/v1/models").get("data") or [] if isinstance(model, dict)]
+        self._server, self._timeout, self._referee = server, timeout, referee
+        self._is_referee, self._requests = is_referee, 0
+        models = [model for model in self._get("/v1/models").get("data") or [] if isinstance(model, dict)]
         owner = str(models[0].get("owned_by")) if models else None
         guessed = (known for known in known_engines().values() if owner and known.owned_by == owner)
         self.engine = engine if engine.programs else next(guessed, engine)
         # Among several models that a server merely offers, it must choose, or the user.
         named = models and self.engine.lists_its_model and (len(models) == 1 or self.engine.owned_by)
         self._model = {"model": models[0].get("id")} if named else {}
-        if logprobs is None:
-            unsafe = self.engine.logprobs_unsafe
-            risky = unsafe and (not server.owned or re.search(unsafe, setup_text, re.IGNORECASE))
-            logprobs = not risky and (server.owned or server.on_loopback)
-        self._scoring = logprobs and "prompt_logprobs" in self.engine.solo_fields and workload.endpoint == "chat"
-        self._solo_fields = self._ladder(logprobs)
+        self._listed = [model.get("id") for model in models]
+        self._version, self._effective_config = self._read_version(), self._read_effective_config()
+        setup_text += f"\n{self._effective_config or ''}"  # a wrapper may hide the config from the command
+        self._logprobs = self._logprobs_are_safe(setup_text) if logprobs is None else logprobs
+        self._scores = self._logprobs and ("prompt_logprobs" in self.engine.solo_fields or self.engine.name == "sglang")
+        self._offers = self._solo_offers()
+        self._gives_ids = False
 
-    def _ladder(self, logprobs: bool) -> list[dict[str, Any]]:
-        """Extra fields for solo runs, from most to least, for servers that refuse some."""
-        chat = self.workload.endpoint == "chat"
-        asks = [{"logprobs": True, "top_logprobs": n} if chat else {"logprobs": n} for n in (10, 5) if logprobs] + [{}]
-        # A salt keeps solo runs and bursts out of each other's prefix cache.
-        salted = [asks[0] | {"cache_salt": secrets.token_hex(8)}] if "cache_salt" in self.engine.solo_fields else []
-        return [*salted, *asks]
+    def _logprobs_are_safe(self, setup_text: str) -> bool:
+        unsafe = self.engine.logprobs_unsafe
+        risky = unsafe and (not self._server.owned or re.search(unsafe, setup_text, re.IGNORECASE))
+        return not risky and (self._server.owned or self._server.on_loopback or self._is_referee)
 
-    def solo(self, prompt: Prompt, max_tokens: int) -> Output:
-        for rung, fields in enumerate(self._solo_fields):
-            [output] = self._send([prompt], 1, max_tokens, fields)
+    def _solo_offers(self) -> list[tuple[int, dict[str, Any]]]:
+        """How many rivals a solo run asks for, and what else. From most to least, for servers that refuse some."""
+        extras: list[dict[str, Any]] = [{}]
+        if "cache_salt" in self.engine.solo_fields:  # it keeps solo runs and bursts out of each other's prefix cache
+            extras.insert(0, {"cache_salt": secrets.token_hex(8)})
+        if self._scores and "prompt_logprobs" in self.engine.solo_fields:
+            extras.insert(0, extras[0] | _IDS)
+        return [(rivals, extra) for rivals in ((10, 5, 0) if self._logprobs else (0,)) for extra in extras]
+
+    def send(self, requests: Sequence[Request], concurrency: int, patience: float, apart: bool = False) -> Answers:
+        if concurrency == 1:
+            outputs: list[Output] = []
+            while len(outputs) < len(requests) and not any(output.failure for output in outputs[-1:]):
+                outputs.append(self._solo(requests[len(outputs)], patience))
+            return Answers(outputs, 1)
+        # A burst keeps to the user's own code path, so it asks for no logprobs.
+        fields: dict[str, Any] = dict(_IDS) if self._gives_ids else {}
+        if apart and (salt := self._salt().get("cache_salt")):
+            fields["cache_salt"] = f"{salt}{concurrency}"
+        with watching_batches(self._server, self.engine) as largest_batch:
+            outputs = self._send(requests, concurrency, fields, patience)
+        return Answers(outputs, largest_batch(outputs))
+
+    def _solo(self, request: Request, patience: float) -> Output:
+        for offer in self._offers:
+            rivals, extra = offer
+            [output] = self._send([request], 1, _asking_for(rivals, request) | extra, patience)
+            if output.failure is Symptom.CRASH and rivals and len(self._offers) > 1:
+                raise DiedReading  # asking for logprobs can crash a server, and nothing shows that it did not
             if not output.error:
-                self._solo_fields = self._solo_fields[rung : rung + 1]
-                self.timed.append(output)
+                self._offers = [offer]
+                self._gives_ids |= bool(output.token_ids)
             if output.failure or not _REFUSED.search(output.error or ""):
                 break
         return output
 
-    def burst(
-        self, prompts: Sequence[Prompt], concurrency: int, max_tokens: int, apart: bool = False
-    ) -> tuple[list[Output], int]:
-        """The outputs, and the largest batch that the server really ran: 0 if nothing shows it.
-
-        A burst that is kept `apart` shares no cached prefix with other concurrencies, where the server allows.
-        """
-        salt = self._solo_fields[0].get("cache_salt") if apart else None
-        logged = len(self._logged_batches())
-        with self._gauge() as readings:
-            outputs = self._send(
-                prompts, concurrency, max_tokens, {"cache_salt": f"{salt}{concurrency}"} if salt else {}
-            )
-        return outputs, max(self._logged_batches()[logged:], default=0) or max([decoded_together(outputs), *readings])
-
-    def score(self, prompt: Prompt, output: Output, at: int) -> None:
-        """Have the idle server rate an output's tokens after a character, where it can."""
-        if not self._scoring or output.body != output.text or len(output.text) - at < 20:
-            return
-        body: dict[str, Any] = self._model | self.workload.body(prompt, 1) | {"stream": False, "prompt_logprobs": 1}
-        body["messages"] = [*body["messages"], {"role": "assistant", "content": output.text}]
-        body |= {"continue_final_message": True, "add_generation_prompt": False, "stream_options": None}
-        self.requests += 1
-        places = self._json(self.workload.path, body).get("prompt_logprobs")
-        self._scoring, remaining, scores = bool(places), len(output.text.rstrip()) - at, []
-        for place in reversed(places or []):
-            tokens = list((place or {}).values())  # the text's own token comes first
-            if not tokens or (remaining := remaining - len(tokens[0].get("decoded_token") or "")) <= 0:
-                break
-            scores.append(round(max(token["logprob"] for token in tokens) - tokens[0]["logprob"], 3))
-        output.scores = scores[::-1] or None
-
-    def reset_cache(self) -> None:
-        if self.engine.reset_cache and self.server.owned:
-            self.server.call(self.engine.reset_cache, {})
-
-    def version(self) -> str | None:
-        place = self.engine.version_at
-        return str(self._json(place["path"]).get(place["key"], "")) or None if place else None
-
-    def effective_config(self) -> str | None:
-        place = self.engine.effective or {}
-        if "path" in place:
-            response = self.server.call(place["path"])
-            return response.text if response and response.is_success else None
-        # An engine may print it over several lines.
-        shown = re.search(re.escape(place["log"]) + r".*(?:\n.*=.*){0,3}", self.server.log()) if place else None
-        return shown[0] if shown else None
-
     def _send(
-        self, prompts: Sequence[Prompt], concurrency: int, max_tokens: int, fields: dict[str, Any]
+        self, requests: Sequence[Request], concurrency: int, fields: dict[str, Any], patience: float
     ) -> list[Output]:
-        requests = []
-        for prompt in prompts:
-            body = self._model | self.workload.body(prompt, max_tokens) | fields
-            output = Output(prompt=prompt.text, concurrency=concurrency, max_tokens=max_tokens)
-            output.marker, output.answer = prompt.marker, prompt.answer
-            output.temperature, output.ignore_eos = body.get("temperature", 1), bool(body.get("ignore_eos"))
-            requests.append((body, output))
-        outputs = send(self.server, self.workload.path, requests, concurrency, self._patience(prompts[:concurrency]))
-        self.requests += len(outputs)
-        failed = [output for output in outputs if output.error and not output.error.startswith("HTTP 4")]
-        if failed and self._crashed():
-            for output in failed:
-                output.failure, output.error = "crash", f"the server died: {output.error}"
-        self.dead = any(output.failure for output in outputs)
-        for output in outputs:
-            self._finish(output)
+        warming = 0 if self._requests else self._server.launch_seconds
+        bodies = [(request, self._model | request.payload() | fields) for request in requests]
+        outputs = send(self._server, bodies, concurrency, self._timeout or patience + warming)
+        self._requests += len(outputs)
+        if any(map(_cut_off, outputs)) and self._crashed():
+            return [_died(output) if _cut_off(output) else output for output in outputs]
         return outputs
 
-    def _finish(self, output: Output) -> None:
-        if self.workload.check and not output.error and output.max_tokens == self.workload.max_tokens:
-            output.failed_check = failed_check(self.workload.check, output)
-        self.redactor.mask(output)
-
-    def _patience(self, first: Sequence[Prompt]) -> float:
-        """How long no request at all may make progress before it is a hang: far longer than any healthy wait."""
-        if self.timeout or not self.timed:
-            return self.timeout or FIRST_PATIENCE
-        waits = [
-            ((solo.first_token or solo.ended or 0) - (solo.started or 0)) / len(solo.prompt or " ")
-            for solo in self.timed
-        ]
-        warming = 0 if self.requests else self.server.launch_seconds
-        return MIN_PATIENCE + warming + 3 * min(waits[-8:]) * sum(len(prompt.text) for prompt in first)
-
     def _crashed(self) -> bool:
-        def down() -> bool:
-            return not self.server.ready(self.engine) if self.engine.programs else self.server.call("/health") is None
-
+        server = self._server
         time.sleep(0.3)  # a dying server may still hold its socket
         for _ in range(4):
-            if self.server.exited() or not down():
-                return self.server.exited()
+            up = server.ready(self.engine) if self.engine.programs else server.call("/health") is not None
+            if server.exited() or up:
+                return server.exited()
             time.sleep(0.5)
         return True
 
-    def _json(self, path: str, body: dict[str, Any] | None = None) -> dict[str, Any]:
-        response = self.server.call(path, body, timeout=FIRST_PATIENCE if body else 30)
-        try:
-            return dict(response.json()) if response and response.is_success else {}
-        except (ValueError, TypeError):
-            return {}
+    def readers(self) -> list[Reader]:
+        line = Line(self._post, self._model_for, partial(_asking_for, self._offers[0][0]), self._salt())
+        return list(readers(line, self.engine.name, self._scores))
 
-    def _logged_batches(self) -> list[int]:
-        return list(map(int, re.findall(self.engine.batch_log, self.server.log()))) if self.engine.batch_log else []
+    def referees(self) -> list[Reader]:
+        return self._referee.readers() if self._referee else []
 
-    @contextmanager
-    def _gauge(self) -> Iterator[list[int]]:
-        readings, over = [0], threading.Event()
+    def _model_for(self, request: Request) -> dict[str, Any]:
+        """A referee may know the same model by another name."""
+        own = (request.fields or {}).get("model")
+        unknown_here = self._is_referee and self._model and own not in self._listed
+        return {"model": own} if own and not unknown_here else self._model
 
-        def watch() -> None:
-            while not over.wait(0.25) and (response := self.server.call("/metrics")) and response.is_success:
-                values = re.findall(rf"(?m)^{self.engine.batch_metric}(?:\{{.*\}})? ([\d.]+)", response.text)
-                readings.extend(int(float(value)) for value in values)
+    def _salt(self) -> dict[str, Any]:
+        return {name: value for name, value in self._offers[0][1].items() if name == "cache_salt"}
 
-        if self.engine.batch_metric:
-            threading.Thread(target=watch, daemon=True).start()
-        try:
-            yield readings
-        finally:
-            over.set()
+    def _post(self, path: str, body: dict[str, Any]) -> bytes | None:
+        if self._server.stop.is_set():
+            raise Stopped
+        response = self._server.call(path, body, timeout=max(self._timeout or 0, READING_SECONDS))
+        self._requests += 1
+        # Some servers hang up on a path that they do not know.
+        if (response is None or response.status_code == 500) and self._crashed():
+            raise DiedReading
+        return response.content if response and response.is_success else None
+
+    def reset_cache(self) -> None:
+        if self.engine.reset_cache and self._server.owned:
+            self._server.call(self.engine.reset_cache, {})
+
+    def launch(self) -> Launch:
+        server = self._server
+        engine = f"{self.engine.name} {self._version or self.engine.version or ''}".strip()
+        environment = {"engine": engine, **server.environment}
+        return Launch(
+            server.launch_seconds, self._requests, self._version, self._effective_config, environment, server.log()
+        )
+
+    def _read_version(self) -> str | None:
+        place = self.engine.version_at
+        return str(self._get(place["path"]).get(place["key"], "")) or None if place else None
+
+    def _read_effective_config(self) -> str | None:
+        place = self.engine.effective or {}
+        if "path" in place:
+            response = self._server.call(place["path"])
+            return response.text if response and response.is_success else None
+        # An engine may print it over several lines.
+        shown = re.search(re.escape(place["log"]) + r".*(?:\n.*=.*){0,3}", self._server.log()) if place else None
+        return shown[0] if shown else None
+
+    def _get(self, path: str) -> dict[str, Any]:
+        response = self._server.call(path, timeout=30)
+        return json_of(response.content if response and response.is_success else None)
 
 
-def failed_check(check: Any, output: Output) -> str | None:
-    try:
-        result = check(output.prompt or "", output.text)
-    except (AssertionError, ValueError, KeyError, IndexError) as problem:  # what a parser raises on garbage
-        result = f"{type(problem).__name__}: {problem}"
-    if isinstance(result, str):
-        return result or None
-    return None if result is None or result else f"it fails {getattr(check, '__name__', 'the check')}"
+def _asking_for(rivals: int, request: Request) -> dict[str, Any]:
+    if not rivals:
+        return {}
+    return {"logprobs": True, "top_logprobs": rivals} if request.endpoint == "chat" else {"logprobs": rivals}
 
 
-def most_at_once(spans: Sequence[tuple[float, float]]) -> int:
-    level = peak = 0
-    for _, step in sorted([(start, 1) for start, _ in spans] + [(end, -1) for _, end in spans]):
-        level += step
-        peak = max(peak, level)
-    return peak
+def _cut_off(output: Output) -> bool:
+    return bool(output.error) and not str(output.error).startswith("HTTP 4")
 
 
-def decoded_together(outputs: Sequence[Output]) -> int:
-    """How many streams gave tokens at the same time; 0 if they were too brief to tell."""
-    spans = [(o.first_token, o.ended) for o in outputs if o.first_token and o.ended and o.ended - o.first_token > 0.03]
-    if len(spans) < max(2, len(outputs) / 2):
-        return 0
-    # One stream's tail can meet the next one's head by jitter alone.
-    middles = [(start + (end - start) / 4, end - (end - start) / 4) for start, end in spans]
-    return 1 if most_at_once(middles) == 1 else most_at_once(spans)
+def _died(output: Output) -> Output:
+    return replace(output, failure=Symptom.CRASH, error=f"the server died: {output.error}")

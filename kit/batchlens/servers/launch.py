@@ -23,7 +23,7 @@ from ..setups.options import value_of
 from ..setups.settings import edit_for, edited, find
 from ..setups.setup import Setup, expanded, filled
 from ..setups.table import Engine
-from .address import Server as Server
+from .address import Server
 from .logs import why_it_failed
 from .process import Process, supervised
 

@@ -3,23 +3,29 @@
 import json
 from typing import Any
 
-from ..records import Output
+from ..records import Output, Request
+from ..words import Symptom
 
 _EXCERPT = 300
 
 
-class Reader:
-    """Fills an output from a body that arrives in pieces."""
+class Parser:
+    """Gathers an answer from a body that arrives in pieces."""
 
-    def __init__(self, output: Output) -> None:
-        self.output = output
+    def __init__(self) -> None:
         self.pieces = 0  # that held something the model wrote
         self.done = False
+        self.error: str | None = None
+        self.failure: Symptom | None = None
+        self.finish_reason: str | None = None
         self._pending: list[bytes] = []
         self._streamed: bool | None = None
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
+        self._parts: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
         self._calls: dict[int, dict[str, str]] = {}
+        self._logprobs: list[dict[str, Any]] = []
+        self._prompt_ids: list[int] | None = None
+        self._ids: list[int] = []
+        self._usage: dict[str, Any] | None = None
 
     def feed(self, data: bytes) -> None:
         self._pending.append(data)
@@ -40,54 +46,87 @@ class Reader:
             elif payload:
                 self._document(payload)
         elif line.startswith(b"error:"):
-            self.output.error = f"error in the stream: {error_message(line[6:])}"
+            self.error = f"error in the stream: {error_message(line[6:])}"
 
     def _document(self, payload: bytes) -> None:
         try:
             document = json.loads(payload.decode(errors="replace"))
             if document.get("error") or document.get("object") == "error":
-                self.output.error = f"error in a 200 response: {error_message(payload)}"
+                self.error = f"error in a 200 response: {error_message(payload)}"
                 return
             if usage := document.get("usage"):
-                self.output.usage = dict(usage)
+                self._usage = dict(usage)
             for choice in document.get("choices") or ():
                 self._choice(choice)
+                self._prompt_ids = (
+                    self._prompt_ids or document.get("prompt_token_ids") or choice.get("prompt_token_ids")
+                )
                 self.done = self.done or not self._streamed
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
-            self.output.error = self.output.error or f"not the OpenAI protocol: {error_message(payload)}"
+            self.error = self.error or f"not the OpenAI protocol: {error_message(payload)}"
 
     def _choice(self, choice: dict[str, Any]) -> None:
-        part = choice.get("delta") or choice.get("message") or {}
-        text = part.get("content") or choice.get("text")
-        reasoning = part.get("reasoning_content") or part.get("reasoning")
-        calls = part.get("tool_calls")
-        if text:
-            self._text.append(text + "")
-        if reasoning:
-            self._reasoning.append(reasoning + "")
-        for position, call in enumerate(calls or ()):
-            merged = self._calls.setdefault(call.get("index", position), {"name": "", "arguments": ""})
-            for key in merged:
-                piece = (call.get("function") or {}).get(key) or ""
-                merged[key] += piece if isinstance(piece, str) else json.dumps(piece)
-        if text or reasoning or calls:
+        delta = choice.get("delta") or choice.get("message") or {}
+        written = {
+            "text": delta.get("content") or choice.get("text"),
+            "reasoning": delta.get("reasoning_content") or delta.get("reasoning"),
+            "refusal": delta.get("refusal"),
+        }
+        for part, text in written.items():
+            if text:
+                self._parts[part].append(text + "")  # raises unless it is text
+        for position, call in enumerate(delta.get("tool_calls") or ()):
+            self._call(call.get("index", position), call.get("function") or {})
+        self._ids += choice.get("token_ids") or ()
+        if any(written.values()) or delta.get("tool_calls") or choice.get("token_ids"):
             self.pieces += 1
         if logprobs := choice.get("logprobs"):
-            self.output.logprobs = self.output.logprobs or []
-            self.output.logprobs += logprob_entries(logprobs)
+            self._logprobs += logprob_entries(logprobs)
         if finish := choice.get("finish_reason"):
-            self.output.finish_reason = str(finish)
+            self.finish_reason = str(finish)
 
-    def close(self) -> None:
-        output, rest = self.output, b"".join(self._pending)
-        if not output.error:
-            self._line(rest) if self._streamed else self._document(rest)
-        output.text, output.reasoning = "".join(self._text), "".join(self._reasoning)
-        output.tool_calls = list(self._calls.values()) or None
-        if output.finish_reason in ("error", "abort"):
-            output.error = output.error or f"the server ended the request with {output.finish_reason}"
-        if not output.error and not output.finish_reason:
-            output.finish_reason, output.error = ("", None) if self.done else (None, "the response broke off")
+    def _call(self, index: int, function: dict[str, Any]) -> None:
+        call = self._calls.setdefault(index, {"name": "", "arguments": ""})
+        name, arguments = function.get("name") or "", function.get("arguments") or ""
+        if name != call["name"]:  # TensorRT-LLM 0.20 repeats the name in every delta
+            call["name"] += name
+        call["arguments"] += arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+    def output(self, request: Request, **times: float | None) -> Output:
+        """The answer as it stands when the body ends."""
+        rest = b"".join(self._pending)
+        if not self.error and self._streamed:
+            self._line(rest)
+        elif not self.error:
+            self._document(rest)
+        if self.finish_reason in ("error", "abort"):
+            self.error = self.error or f"the server ended the request with {self.finish_reason}"
+        if not self.error and not self.finish_reason:
+            if self.done:
+                self.finish_reason = ""
+            else:
+                self.error = "the response broke off"
+        answer = {part: "".join(texts) for part, texts in self._parts.items()} | times
+        answer |= {"finish_reason": self.finish_reason, "error": self.error, "failure": self.failure}
+        return Output(
+            **vars(request),
+            **answer,  # type: ignore[arg-type]
+            tool_calls=list(self._calls.values()) or None,
+            logprobs=self._logprobs or None,
+            prompt_token_ids=self._prompt_ids,
+            token_ids=self._ids or None,
+            usage=self._usage,
+        )
+
+
+def path_of(request: Request) -> str:
+    return "/v1/chat/completions" if request.endpoint == "chat" else "/v1/completions"
+
+
+def parsed(body: bytes, request: Request) -> Output:
+    parser = Parser()
+    parser.feed(body)
+    return parser.output(request)
 
 
 def logprob_entries(logprobs: Any) -> list[dict[str, Any]]:
@@ -110,9 +149,12 @@ def logprob_entries(logprobs: Any) -> list[dict[str, Any]]:
 def _lean(entry: dict[str, Any]) -> dict[str, Any]:
     logprob = entry["logprob"]  # null stands for minus infinity, which JSON lacks
     lean = {"token": str(entry["token"]), "logprob": -9999.0 if logprob is None else round(max(-9999.0, logprob), 4)}
-    # Bytes matter only where a token is part of a character.
+    if "id" in entry:
+        lean["id"] = entry["id"]
     raw = list(bytes(entry.get("bytes") or b""))
-    return lean | {"bytes": raw} if max(raw, default=0) > 127 else lean
+    if max(raw, default=0) > 127:  # bytes matter only where a token is part of a character
+        lean["bytes"] = raw
+    return lean
 
 
 def error_message(body: bytes) -> str:
@@ -124,3 +166,11 @@ def error_message(body: bytes) -> str:
     except (ValueError, RecursionError):
         pass
     return " ".join(str(message).split())[:_EXCERPT] or "an empty body"
+
+
+def json_of(body: bytes | None) -> dict[str, Any]:
+    """A side request's answer; empty unless it is a JSON object."""
+    try:
+        return dict(json.loads(body or b""))
+    except (ValueError, TypeError, RecursionError):
+        return {}

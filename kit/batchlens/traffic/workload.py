@@ -2,21 +2,21 @@
 
 import json
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import ceil
 from pathlib import Path
 from typing import Any
 
 from ..inputs import InputError, within
 from ..inputs.schema import Keys, validated
-from ..records import Load
+from ..judge.checks import Check
+from ..records import Load, Request
 from .prompt_files import read_prompts
 from .prompts import Prompt, built_in, diary
 from .rows import prompt_from
 
-# Given the prompt and the text: True or None if all is well, False or a reason if not.
-Check = Callable[[str, str], bool | str | None]
 MAX_CONCURRENCY, MAX_PROMPTS, MAX_TOKENS, MAX_WORKLOAD_TOKENS = 4096, 100_000, 1_000_000, 10**8
 SHAPES = ("plain", "fresh", "mixed", "prefix", "soak")
 _LONG_TOKENS = (2500, 600, 1200, 600)
@@ -69,6 +69,29 @@ class Workload:
                 prompts[index] = _after(opening + diary(_LONG_TOKENS[index // 4] * load.prompt_share, index), prompt)
         return prompts
 
+    def requests(self, load: Load, number: int) -> list[Request]:
+        return [self._request(prompt, load) for prompt in self.burst(load, number)]
+
+    def _request(self, prompt: Prompt, load: Load) -> Request:
+        body = self.body(prompt, load.max_tokens or self.max_tokens)
+        in_the_request = ("prompt", "max_tokens") if prompt.messages else ("prompt", "max_tokens", "messages")
+        return Request(
+            prompt=prompt.text,
+            endpoint=self.endpoint,
+            fields={name: value for name, value in body.items() if name not in in_the_request},
+            max_tokens=body["max_tokens"],
+            temperature=body.get("temperature", 1),
+            ignore_eos=bool(body.get("ignore_eos")),
+            marker=prompt.marker,
+            answer=prompt.answer,
+            shape=load.shape,
+        )
+
+    @cached_property
+    def limits(self) -> set[int]:
+        """The prompts' own max_tokens. Any other is a request that the kit has shortened."""
+        return {prompt.fields.get("max_tokens", self.max_tokens) for prompt in self.prompts}
+
     def body(self, prompt: Prompt, max_tokens: int) -> dict[str, Any]:
         messages = prompt.messages or [{"role": "user", "content": prompt.text}]
         body = {"messages": messages} if self.endpoint == "chat" else {"prompt": prompt.text}
@@ -76,10 +99,6 @@ class Workload:
         fields["max_tokens"] = min(max_tokens, prompt.fields.get("max_tokens", max_tokens))
         usage = {"stream_options": {"include_usage": True}} if fields["stream"] else {}
         return {name: value for name, value in (usage | fields).items() if value is not None}
-
-    @property
-    def path(self) -> str:
-        return "/v1/chat/completions" if self.endpoint == "chat" else "/v1/completions"
 
 
 def _after(opening: str, prompt: Prompt) -> Prompt:

@@ -19,9 +19,9 @@ from typing import Any
 from ..case import Case
 from ..masking import MASK, is_secret
 from ..records import Trial
-from ..search.fault import BY_HAND
 from ..servers.slurm import Slurm
 from ..setups.setup import Setup, expanded
+from ..words import Purpose
 from .programs import Program, entry_of, find_program
 
 _WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pth", ".onnx", ".engine", ".npz")
@@ -61,7 +61,7 @@ class Fingerprints:
         written = trial.key.split(":")[2:]
         return trial.key == self._key(setup, trial.purpose, self.stamps(setup), written)
 
-    def key_after_launch(self, setup: Setup, purpose: str, before: Stamps) -> tuple[str, list[str]]:
+    def key_after_launch(self, setup: Setup, purpose: Purpose, before: Stamps) -> tuple[str, list[str]]:
         """The key of a trial that has just run, and the code or weights that changed meanwhile."""
         self._stamps.clear()
         after = self.stamps(setup)
@@ -98,7 +98,7 @@ class Fingerprints:
             stamps |= self._stamps[place]
         return stamps
 
-    def _key(self, setup: Setup, purpose: str, stamps: Stamps, written: Collection[str]) -> str:
+    def _key(self, setup: Setup, purpose: Purpose, stamps: Stamps, written: Collection[str]) -> str:
         case = self.case
         inherited = {n: v for n, v in os.environ.items() if _ENGINE_VARIABLE.match(n) and not is_secret(n, v)}
         parts = {
@@ -108,8 +108,8 @@ class Fingerprints:
             "slurm": case.launcher.parameters if isinstance(case.launcher, Slurm) else None,
             "files": sorted((name, stamp.digest) for name, stamp in stamps.items() if _tag(name) not in written),
             "versions": [case.engine.version, self._program(setup).versions],
-            "workload": None if purpose == BY_HAND else self._workload,
-            "sweep": [case.levels, case.shapes] if purpose == "sweep" else None,
+            "workload": None if purpose is Purpose.BY_HAND else self._workload,
+            "sweep": [case.levels, case.shapes] if purpose is Purpose.SWEEP else None,
         }
         # The setup is unmasked here. With a plain hash, a reader of the folder could try passwords against it.
         digest = hmac.new(_own_secret(), _digest(parts).encode(), "sha256").hexdigest()[:24]
@@ -120,7 +120,7 @@ class Fingerprints:
         case, workload = self.case, self.case.workload
         prompts = [vars(prompt) for prompt in workload.prompts]
         settings = [workload.max_tokens, workload.request, workload.endpoint, workload.seed, _source(workload.check)]
-        return _digest([prompts, settings, case.rule_out, case.logprobs, case.timeout])
+        return _digest([prompts, settings, case.rule_out, case.logprobs, case.timeout, case.referee])
 
     def _program(self, setup: Setup) -> Program:
         setup = _expanded(setup)

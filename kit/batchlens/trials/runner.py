@@ -1,78 +1,37 @@
 """The one way to a trial: look in the store, keep the budget, launch, and save."""
 
 import threading
-import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
-from re import search
-from typing import Any
+from dataclasses import asdict, replace
+from functools import lru_cache
 
 from ..case import Budget, Case
+from ..folder.schema import Index
 from ..folder.store import Store
 from ..inputs import InputError
 from ..records import Capture, Output, Trial, Verdict
-from ..search.fault import BY_HAND
-from ..servers.client import Client
-from ..servers.launch import LaunchError, Lost, Running, Server
-from ..servers.logs import explain_log
-from ..servers.slurm import Slurm
 from ..setups.options import Switchboard
 from ..setups.setup import Option, Setup, described
 from ..setups.table import Engine
+from ..words import Outcome, Purpose
 from .fingerprint import Fingerprints, Stamps, looks_alike, predates_fingerprints
-from .trial import Say, Session
-
-_ATTEMPTS = 3
+from .hosts import Host, HttpHost
+from .launching import Order, Round, sound_outputs
+from .loop import Say
 
 
 class BudgetSpent(InputError):
     pass
 
 
-@dataclass(frozen=True)
-class Order:
-    off: list[str]
-    purpose: str
-    loop: Callable[[Session], Capture]
-    earlier: Capture | None = None
-
-
-def serve(
-    case: Case,
-    setup: Setup,
-    loop: Callable[[Session], Capture],
-    say: Say,
-    server: Server,
-    options: Sequence[Option] = (),
-    **session: Any,
-) -> Capture:
-    """Run a trial's loop beside its server, which may be on another machine."""
-    began = time.monotonic()
-    client = Client(server, case.workload, case.engine, case.redactor, str(setup), case.logprobs, case.timeout)
-    version, effective = client.version(), client.effective_config()
-    capture = loop(Session(client, case.rule_out, say, **session))
-    trial = capture.trial
-    capture.log = case.redactor.text(server.log())
-    trial.requests, trial.launch_seconds = client.requests, server.launch_seconds
-    trial.seconds, trial.version = time.monotonic() - began + server.launch_seconds, version
-    trial.environment = {
-        "engine": f"{client.engine.name} {version or case.engine.version or ''}".strip(),
-        **server.environment,
-    }
-    if effective:
-        trial.shown_on = [option.name for option in options if option.shown_on and search(option.shown_on, effective)]
-    if client.dead:
-        trial.verdict.reason += "".join(f" {f.cause} {f.remedy}" for f in explain_log(capture.log)[-1:])
-    return capture
-
-
-class Gateway:
+class Runner:
     """Without a case it replays a folder, and launches nothing."""
 
-    def __init__(self, case: Case | None, store: Store, say: Say) -> None:
+    def __init__(
+        self, case: Case | None, store: Store, say: Say, explain: Callable[[Verdict], str], host: Host | None
+    ) -> None:
+        self._explain, self._host = explain, host or case and HttpHost(case)
         self.case, self.store, self.say = case, store, say
         self.budget = case.budget if case else Budget()
         self.stop = threading.Event()
@@ -82,7 +41,12 @@ class Gateway:
         self.hints: list[Trial] = []  # those of setups that read the same, but may have changed
         self.own: set[str] = set()  # those that this run has added
         self._retired: set[str] = set()
+        self.capture = lru_cache(8)(self._capture)
         self._load()
+
+    @property
+    def workers(self) -> int:
+        return self._host.workers if self._host else 1
 
     def refresh(self) -> None:
         """Look again at the folder, and at all that the setups depend on."""
@@ -91,21 +55,21 @@ class Gateway:
 
     def _load(self) -> None:
         index, stored = self.store.index(), self.store.trials()
-        vars(self).pop("borrowed", None)
         if self.case:
-            self._retired.update((index or {}).get("retired", []))
+            self._retired.update(index.retired if index else [])
             self._sort(self.case, stored)
             return
         if index is None:
             raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
-        self.board = Switchboard(Setup(("(recorded)",)), Engine(), tuple(index["options"]), held=index["held"])
-        self.trials = [trial for trial in stored if trial.id not in index["superseded"]]
-        self.about: dict[str, str] = {key: index[key] for key in ("workload", "note")}
-        self._was_spent = bool(index.get("budget_spent"))
+        options = tuple(option.loaded() for option in index.options)
+        self.board = Switchboard(Setup(("(recorded)",)), Engine(), options, held=tuple(index.held))
+        self.trials = [trial for trial in stored if trial.id not in index.superseded]
+        self.about: dict[str, str] = {"workload": index.workload, "note": index.note}
+        self._was_spent = index.budget_spent
 
     def _sort(self, case: Case, stored: Sequence[Trial]) -> None:
         self._prints = Fingerprints(case)
-        sweeps = [trial for trial in stored if trial.purpose == "sweep" and self._applies(trial, case.failing)]
+        sweeps = [trial for trial in stored if trial.purpose is Purpose.SWEEP and self._applies(trial, case.failing)]
         self.board = case.switchboard(sweeps[-1].version if sweeps else None)
         self.about = case.redactor.value({"workload": str(case.workload), "note": case.note})
         names = {option.name for option in self.board.options}
@@ -114,13 +78,13 @@ class Gateway:
             setup = self.board.setup(trial.off)
             if self._applies(trial, setup):
                 trials.append(trial)
-            elif trial.purpose != "shrink" and looks_alike(trial.setup, self.masked(setup)):
+            elif trial.purpose is not Purpose.SHRINK and looks_alike(trial.setup, self.masked(setup)):
                 hints.append(trial)
         self.trials, self.hints = trials, hints
 
     def _applies(self, trial: Trial, setup: Setup) -> bool:
         if predates_fingerprints(trial):
-            return trial.purpose == BY_HAND and looks_alike(trial.setup, self.masked(setup))
+            return trial.purpose is Purpose.BY_HAND and looks_alike(trial.setup, self.masked(setup))
         return trial.id not in self._retired and self._prints.matches(trial, setup)
 
     def unseen(self) -> str | None:
@@ -137,17 +101,19 @@ class Gateway:
             self._load()
             self._save_index()
 
-    @cached_property
-    def borrowed(self) -> list[Output]:
-        """The one full solo pass, against which every other setup is screened."""
+    def _capture(self, id: str) -> Capture:
+        trials = {trial.id: trial for trial in self.trials}
+        if id not in trials:
+            raise InputError(f"there is no trial {id}; there are {', '.join(trials) or 'none'}")
+        return self.store.capture(trials[id])
+
+    def swept(self) -> list[Output]:
+        """The sweep's sound outputs, which later trials need not read again."""
         sweep = self.sweep_trial()
-        capture = (
-            self.store.capture(sweep, solos_only=True) if sweep else Capture(Trial("clean", Verdict("healthy", "")))
-        )
-        return [solo for solo, label in zip(capture.outputs, capture.labels, strict=True) if label.kind == "same"]
+        return sound_outputs(self.capture(sweep.id)) if sweep else []
 
     def sweep_trial(self) -> Trial | None:
-        return next((trial for trial in reversed(self.trials) if trial.purpose == "sweep"), None)
+        return next((trial for trial in reversed(self.trials) if trial.purpose is Purpose.SWEEP), None)
 
     @property
     def launches(self) -> int:
@@ -188,11 +154,15 @@ class Gateway:
 
     def _save_index(self) -> None:
         applying = {trial.id for trial in self.trials}
-        index = {**self.about, "held": self.board.held, "options": [asdict(option) for option in self.masked_options()]}
-        superseded = [trial.id for trial in self.store.trials() if trial.id not in applying]
-        self.store.save_index(
-            index | {"superseded": superseded, "retired": sorted(self._retired), "budget_spent": self.budget_spent}
-        )
+        index = {
+            **self.about,
+            "options": [asdict(option) for option in self.masked_options()],
+            "held": self.board.held,
+            "superseded": [trial.id for trial in self.store.trials() if trial.id not in applying],
+            "retired": sorted(self._retired),
+            "budget_spent": self.budget_spent,
+        }
+        self.store.save_index(Index.model_validate(index))
 
     def run(self, orders: Sequence[Order]) -> list[Trial]:
         with self.writing() as case:
@@ -200,58 +170,12 @@ class Gateway:
                 raise BudgetSpent("the budget is spent; raise `budget` in the case and run again to go on")
             for number, order in enumerate(orders, self.launches + 1):
                 self.say(f"Launch {number}: {described(self.board.options, order.off)}")
-            trials, again = [], []
             before = {tuple(order.off): self._prints.stamps(self.board.setup(order.off)) for order in orders}
-            with closing(self._captures(case, orders)) as finished:
-                for order, capture in finished:
-                    trials.append(self.add(capture, order.off, order.purpose, before[tuple(order.off)]))
-                    again += [replace(order, earlier=capture)] if capture.doubted else []
-            return trials + (self.run(again) if 0 < len(again) <= self.launches_left() else [])
-
-    def _captures(self, case: Case, orders: Sequence[Order]) -> Generator[tuple[Order, Capture], None, None]:
-        if case.launcher.workers == 1:
-            yield from ((order, self._launch(case, order)) for order in orders)
-            return
-        with ThreadPoolExecutor(case.launcher.workers) as pool:
-            jobs = {pool.submit(self._launch, case, order): order for order in orders}
-            try:
-                yield from ((jobs[job], job.result()) for job in as_completed(jobs))
-            except BaseException:
-                self.stop.set()
-                raise
-
-    def _launch(self, case: Case, order: Order) -> Capture:
-        setup, began = self.board.setup(order.off), time.monotonic()
-        borrowed = [] if order.purpose == "sweep" else self.borrowed
-        seed = 100 * sum(trial.off == order.off and trial.purpose != "sweep" for trial in self.trials)
-        say = quiet if isinstance(case.launcher, Slurm) else self.say
-        doubts = not any(trial.rechecked and trial.outcome == "clean" for trial in self.trials)
-        session: dict[str, Any] = {"borrowed": borrowed, "seed": seed, "earlier": order.earlier, "doubts": doubts}
-        work = partial(serve, case, setup, order.loop, say, options=self.board.options, **session)
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                return self._vetted(case.launcher.run(setup, work, self.stop), order)
-            except (LaunchError, Lost) as failure:
-                message = case.redactor.text(str(failure))
-                if isinstance(failure, Lost) and attempt < _ATTEMPTS:
-                    self.say(f"  {message}; trying again")
-                    continue
-                seconds = time.monotonic() - began
-                trial = Trial("unresolved", Verdict("inconclusive", f"It did not start: {message}"), seconds=seconds)
-                trial.launch_seconds = 0 if isinstance(case.launcher, Running) else seconds
-                return Capture(trial, log=case.redactor.text(getattr(failure, "log", "")))
-        raise AssertionError
-
-    def _vetted(self, capture: Capture, order: Order) -> Capture:
-        """A trial counts only if the engine really ran the setup that it was given."""
-        trial, sweep = capture.trial, self.sweep_trial()
-        if order.off and sweep and sweep.shown_on is not None and trial.shown_on is not None:
-            ignored = [f"{name} stayed on" for name in order.off if name in trial.shown_on]
-            moved = [f"{name} went off too" for name in sweep.shown_on if name not in (*order.off, *trial.shown_on)]
-            if ignored or moved:
-                reason = f"The engine did not run this setup as given: {', '.join(ignored + moved)}."
-                trial.outcome, trial.verdict = "unresolved", Verdict("inconclusive", reason)
-        return capture
+            sound = self.swept() if any(order.purpose is not Purpose.SWEEP for order in orders) else []
+            assert self._host
+            launches = Round(case, self._host, self.board, list(self.trials), sound, self.say, self.stop)
+            with closing(launches.captures(orders)) as finished:
+                return [self.add(capture, o.off, o.purpose, before[tuple(o.off)]) for o, capture in finished]
 
     def masked_options(self) -> list[Option]:
         mask = self.case.redactor.value if self.case else lambda value, _: value
@@ -262,29 +186,27 @@ class Gateway:
         fields = self.case.redactor.value(vars(setup))
         return Setup(**fields | {"command": tuple(fields["command"])})
 
-    def add(self, capture: Capture, off: list[str], purpose: str, before: Stamps | None = None) -> Trial:
+    def add(self, capture: Capture, off: list[str], purpose: Purpose, before: Stamps | None = None) -> Trial:
         """Store a trial. `before` is how its setup's files stood when it was launched."""
         assert self.case
-        setup, trial = self.board.setup(off), capture.trial
+        setup = self.board.setup(off)
         before = self._prints.stamps(setup) if before is None else before
-        trial.key, replaced = self._prints.key_after_launch(setup, purpose, before)
-        trial.purpose, trial.off, trial.setup = purpose, off, self.masked(setup)
-        trial = self.store.save(capture)
+        key, replaced = self._prints.key_after_launch(setup, purpose, before)
+        trial = replace(capture.trial, key=key, purpose=purpose, off=off, setup=self.masked(setup))
+        trial = self.store.save(replace(capture, trial=trial))
         self.trials.append(trial)
         self.own.add(trial.id)
-        if purpose == "sweep":
-            vars(self).pop("borrowed", None)
+        if purpose is Purpose.SWEEP:
             self.board = self.case.switchboard(trial.version)
-        elif purpose != BY_HAND:
-            self.say(f"  {trial.outcome}" + (f": {trial.verdict.reason}" if trial.outcome == "unresolved" else ""))
+        elif purpose is not Purpose.BY_HAND:
+            self.say(
+                f"  {trial.outcome}"
+                + (f": {self._explain(trial.verdict)}" if trial.outcome is Outcome.UNRESOLVED else "")
+            )
         if replaced:
             self._load()
-        if replaced or purpose == "sweep" or self.budget_spent:
+        if replaced or purpose is Purpose.SWEEP or self.budget_spent:
             self._save_index()
         if replaced:
             raise InputError(f"{replaced[0]} changed while trials ran, so they cannot be compared; run again")
         return trial
-
-
-def quiet(message: str) -> None:
-    pass

@@ -1,204 +1,205 @@
-"""Varying the load on one setup: is the damage real, from where, and how little load shows it?"""
+"""Varying the load on one setup: is the damage real, from what concurrency, and which load shows it best?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import ceil
 
-from ..records import Capture, Load, Output
-from ..search.fault import Fault
+from ..judge.references import is_blatant
+from ..judge.signs import signs
+from ..records import Burst, Load, Output, Trial
 from ..search.rates import Rate
-from ..traffic.prompts import Prompt
-from ..traffic.workload import Workload
-from .trial import Session, solo_pass
+from ..words import Extent, Health, Kind, Outcome, Way
+from .concluding import concluded
+from .examining import Scrutiny, burst, closing_test, run_alone, self_test, solo_pass, until_verdict
+from .history import History
+from .steps import Reread, Solo, Steps
 
+PROBES = 3
+_EVERY_OUTPUT, _SPOT_CHECK, _SIGNS_ONLY = Scrutiny(), Scrutiny(reads=8), Scrutiny(reads=0)
 _SHAPE_BURSTS = 3
-_SPOT_CHECKS = 4
 _CALIBRATION_BURSTS = 12
 _BELOW_THRESHOLD_MISS, _BELOW_THRESHOLD_BURSTS = 0.05, 6
-_SHRINK_BURSTS = 4
+_SEVERAL = 3
 
 
-def sweep(session: Session, levels: Sequence[int], shapes: Sequence[str], calibrate: bool = False) -> Capture:
-    """Solo runs come first and levels ascend, because a damaged server can stay damaged."""
-    alone = solo_pass(session)
-    if session.corrupt or alone.errors == alone.size:
-        capture = session.capture()
-        capture.trial.bursts, capture.trial.load = [alone], Load(1) if session.corrupt else None
-        return capture
-    session.optional_shapes = set(shapes[1:])
-    tried, shape = [], shapes[0]
-    for shape in shapes:
-        _try_shape(session, levels, shape, first=shape == shapes[0])
-        if session.corrupt or any(burst.errors for burst in session.bursts if burst.load.shape == shapes[0]):
-            break
-        refused = sum(burst.errors for burst in session.bursts if burst.load.shape == shape)
-        tried.append(f"partly refused {shape}" if refused else shape)
-    if not session.corrupt:
-        capture = session.capture(clean=session.judgement.verdict.kind == "healthy", full=True)
-        capture.trial.verdict.reason += _also_tried(levels[:-1], tried[1:]) if capture.trial.outcome == "clean" else ""
-        return capture
-    return _locate(session, levels, shape, calibrate)
+@dataclass(frozen=True)
+class Sweep:
+    levels: Sequence[int]
+    shapes: Sequence[str]
+    calibrate: bool = False  # measure the fault well enough to chase it
 
-
-def _also_tried(levels: Sequence[int], shapes: Sequence[str]) -> str:
-    tried = [f"concurrency {', '.join(map(str, levels))}"] * bool(levels) + [f"{shape} traffic" for shape in shapes]
-    return f" Tried too, but too briefly to rule out a rare or fluent fault: {'; '.join(tried)}." if tried else ""
-
-
-def _try_shape(session: Session, levels: Sequence[int], shape: str, first: bool) -> None:
-    top = Load(levels[-1], shape)
-    for level in levels if first else levels[-1:]:
-        if session.corrupt:
+    def steps(self, history: History) -> Steps:
+        """Solo runs come first and levels ascend, because a damaged server can stay damaged."""
+        yield from self_test(history, PROBES)
+        if all(probe.error for probe in history.probes):
             return
-        outputs = session.burst(Load(level, shape))
-    if shape in ("fresh", "prefix") and not session.corrupt:
-        # These prompts have no solo runs, and without any a fluent fault would pass.
-        session.solo([session.prompt_of(output) for output in outputs if not output.error][-_SPOT_CHECKS:])
-        session.judge()
-    if first:
-        session.until_healthy(top)
-    while not first and not session.corrupt and not session.bursts[-1].errors and shape != "soak":
-        if len(session.bursts_at(top)) >= _SHAPE_BURSTS * (3 if session.judgement.evidence > 1 else 1):
+        if history.way is Way.SOLO or any(map(_shows_a_sign, history.probes)):
+            yield from solo_pass(history, Load(1))
+        if history.corrupt:
             return
-        session.burst(top)
+        yield from self._first_shape(history)
+        for shape in self.shapes[1:]:
+            if history.corrupt or any(one.errors for one in self._bursts_of(history, self.shapes[0])):
+                break
+            yield from self._further_shape(history, Load(self.levels[-1], shape))
+        yield from closing_test(history)
+        if history.corrupt and not _stays_damaged(history):
+            yield from self._follow_up(history)
+
+    def _follow_up(self, history: History) -> Steps:
+        """Each step can undo the verdict: what looked like damage may turn out to be the model's own, or noise."""
+        yield from _confirm(history)
+        if history.corrupt:
+            yield from self._locate(history, _first_damaged_load(history).shape)
+        if not history.corrupt:
+            yield from until_verdict(history, Load(self.levels[-1], self.shapes[0]), _EVERY_OUTPUT)
+
+    def _first_shape(self, history: History) -> Steps:
+        *lower, top = (Load(level, self.shapes[0]) for level in self.levels)
+        for load in lower:
+            while not history.corrupt and _wants_another(history.bursts(load)):
+                yield from burst(history, load, _SPOT_CHECK)
+        yield from until_verdict(history, top, _EVERY_OUTPUT)
+
+    def _further_shape(self, history: History, load: Load) -> Steps:
+        yield from burst(history, load, _SPOT_CHECK)
+        while not history.corrupt and not history.bursts(load)[-1].errors and load.shape != "soak":
+            suspected = history.judgement.evidence > 1
+            if len(history.bursts(load)) >= _SHAPE_BURSTS * (3 if suspected else 1):
+                return
+            yield from burst(history, load, _SPOT_CHECK if suspected else _SIGNS_ONLY)
+
+    def _locate(self, history: History, shape: str) -> Steps:
+        loads = [Load(level, shape) for level in self.levels]
+        for load in loads:  # every level, since a larger batch can pass where a smaller one fails
+            if not history.bursts(load):
+                yield from burst(history, load, _EVERY_OUTPUT, apart=True)
+        yield from _look_below(history, loads)
+        if self.calibrate:
+            yield from _calibrate(history, _best_load(history, shape))
+        if len(loads) > 1 and history.judgement.verdict.threshold == self.levels[0]:
+            yield from _look_alone(history, _best_load(history, shape))
+
+    def _bursts_of(self, history: History, shape: str) -> list[Burst]:
+        return [one for one in history.bursts() if one.load.shape == shape]
+
+    def conclusion(self, history: History) -> Trial:
+        trial = concluded(history, clean=history.judgement.verdict.kind is Health.HEALTHY)
+        if trial.outcome is Outcome.CLEAN:
+            refused = [s for s in self.shapes[1:] if any(one.errors for one in self._bursts_of(history, s))]
+            lower, further = list(self.levels[:-1]), [s for s in self.shapes[1:] if self._bursts_of(history, s)]
+            verdict = replace(trial.verdict, brief_levels=lower, brief_shapes=further, refused_shapes=refused)
+            return replace(trial, full=True, verdict=verdict)
+        if trial.outcome is Outcome.UNRESOLVED:
+            return trial
+        if not history.burst_count:
+            return replace(trial, load=Load(1))
+        first, stays = _first_damaged_load(history), _stays_damaged(history)
+        return replace(
+            trial,
+            verdict=replace(trial.verdict, shape=first.shape, stays_damaged=stays),
+            load=first if stays or history.dead else _load_for_trials(history, _best_load(history, first.shape)),
+            top=self.levels[-1],
+            warm_up=history.damaged[0].id if stays else 0,
+        )
 
 
-def _locate(session: Session, levels: Sequence[int], shape: str, calibrate: bool) -> Capture:
-    first = next((burst for burst in session.bursts if burst.damaged), session.bursts[-1])
-    load, warm_up, needs_no_load = first.load, 0, False
-    sent_before = len(session.workload.prompts) + sum(b.size for b in session.bursts[: session.bursts.index(first)])
-    if not session.client.dead and (len(levels) > 1 or len(session.bursts) > 1) and _stays_damaged(session):
-        warm_up = sent_before
-    elif not session.client.dead:
-        session.spoiled_at = load.concurrency
-        if shape == "prefix":
-            session.solo(session.workload.burst(load, 0))
-        for level in levels:  # every level, since a larger batch can pass where a smaller one fails
-            if not session.client.dead and not session.bursts_at(Load(level, shape)):
-                session.burst(Load(level, shape))
-        load = _best_load(session, shape)
-        _look_below(session, levels, shape)
-        load = _calibrated(session, load) if calibrate else load
-        if len(levels) > 1 and session.judgement.verdict.threshold == levels[0]:
-            needs_no_load = _solos_disagree(session, load)
-    capture = session.capture()
-    capture.trial.load, capture.trial.top, capture.trial.warm_up = load, levels[-1], warm_up
-    verdict = capture.trial.verdict
-    if needs_no_load:
-        verdict.reason = verdict.reason.replace(f", from concurrency {verdict.threshold}", ", and at times even alone")
-        verdict.threshold = 1
-    verdict.reason += "" if shape == "plain" else f" The traffic shape is {shape}."
-    verdict.reason += " Afterwards it is damaged even alone, so the threshold may be lower." if warm_up else ""
-    return capture
+def _wants_another(bursts: Sequence[Burst]) -> bool:
+    """A level below the top gets one burst, and a few more while they show damage that cannot yet convict."""
+    return not bursts or bursts[-1].damaged > 0 and len(bursts) <= _SEVERAL
 
 
-def _stays_damaged(session: Session) -> bool:
-    damaged = next((o for o in session.outputs if not o.solo and session.label(o).kind == "corrupt"), None)
-    if damaged is None:
-        return False
-    # Two in a row, since a prompt's own cached blocks may be all that is damaged.
-    return all(_damaged_alone(session, prompt) for prompt in (session.prompt_of(damaged), session.workload.prompts[-1]))
+def _first_damaged_load(history: History) -> Load:
+    bursts = history.bursts()
+    return next((one for one in bursts if one.damaged), bursts[-1]).load
 
 
-def _solos_disagree(session: Session, load: Load) -> bool:
-    """A fault that strikes now and then, whatever the load, shows between two solo runs of a prompt no cache has."""
-    bursts = session.bursts_at(load)
-    rate = sum(burst.damaged for burst in bursts) / sum(burst.size for burst in bursts)
+def _stays_damaged(history: History) -> bool:
+    """Whether every probe came back damaged in the closing test. One may be no more than its own cached blocks."""
+    repeats = {solo.key: solo for solo in history.solos if solo.after_load}
+    probes = [repeats.get(probe.key) for probe in history.probes if not probe.error]
+    return all(repeat is not None and history.label(repeat).kind is Kind.CORRUPT for repeat in probes)
+
+
+def _confirm(history: History) -> Steps:
+    """Run a damaged output's prompt alone. If the answer is the same, the load is innocent, so try them all."""
+    damaged = [output for output in history.damaged if not output.solo]
+    if not damaged:
+        return
+    yield Solo([damaged[0].again()])
+    if history.label(damaged[0]).kind is not Kind.CORRUPT:
+        yield from run_alone(history, damaged)
+
+
+def _look_below(history: History, loads: Sequence[Load]) -> Steps:
+    """One clean burst says little of a rare fault, so the level below the threshold gets as many as its rate needs."""
+    while threshold := history.judgement.verdict.threshold:
+        below = [load for load in loads if load.concurrency < threshold]
+        if not below:
+            return
+        bursts = history.bursts(below[-1])
+        rate = Rate(history.bursts(replace(below[-1], concurrency=threshold)), fluent=history.fluent)
+        exposed = [one.read if history.fluent else one.exposed for one in bursts]
+        sure = len(bursts) > 1 and rate.miss(exposed) <= _BELOW_THRESHOLD_MISS
+        if sure or len(bursts) >= _BELOW_THRESHOLD_BURSTS:
+            return
+        yield from burst(history, below[-1], _EVERY_OUTPUT, apart=True)
+
+
+def _look_alone(history: History, load: Load) -> Steps:
+    """A fault that strikes now and then, whatever the load, shows in solo runs of prompts that no cache has."""
+    bursts = history.bursts(load)
+    rate = sum(one.damaged for one in bursts) / sum(one.size for one in bursts)
     # Three expected hits miss it one time in twenty.
-    for prompt in session.workload.burst(Load(1, "fresh"), -1)[: ceil(3 / max(rate, 0.01))]:
-        session.solo([prompt])
-        if not session.client.dead and _damaged_alone(session, prompt):
-            return True
-    return False
+    for request in history.workload.requests(Load(1, "fresh"), -1)[: ceil(3 / max(rate, 0.01))]:
+        yield Solo([request], after_load=False)
+        if history.way is not Way.SOLO:
+            yield Reread(history.outputs[-1:], Extent.WHOLE)
+        if history.outputs[-1].id not in history.readings or _shows_a_sign(history.outputs[-1]):
+            yield Solo([request], after_load=False)
+        if history.judgement.verdict.threshold == 1:
+            return
 
 
-def _best_load(session: Session, shape: str) -> Load:
+def _shows_a_sign(output: Output) -> bool:
+    return any(map(is_blatant, signs(output)))
+
+
+def _best_load(history: History, shape: str) -> Load:
     """The level that shows the most damage for its decoding time."""
 
     def yield_of(load: Load) -> float:
-        bursts = session.bursts_at(load)
-        return load.concurrency * min(0.25, sum(b.damaged for b in bursts) / sum(b.size for b in bursts))
+        bursts = history.bursts(load)
+        return load.concurrency * min(0.25, sum(one.damaged for one in bursts) / sum(one.size for one in bursts))
 
-    return max({burst.load for burst in session.bursts if burst.load.shape == shape}, key=yield_of)
-
-
-def _look_below(session: Session, levels: Sequence[int], shape: str) -> None:
-    """One clean burst says little of a rare fault, so the level below the threshold gets as many as its rate needs."""
-    while not session.client.dead:
-        threshold = session.judgement.verdict.threshold or 0
-        below = [Load(level, shape) for level in levels if level < threshold][-1:]
-        bursts = session.bursts_at(below[0]) if below else []
-        if not below or len(bursts) >= _BELOW_THRESHOLD_BURSTS:
-            return
-        rate = Rate(session.bursts_at(Load(threshold, shape)))
-        if rate.miss([burst.exposed for burst in bursts]) <= _BELOW_THRESHOLD_MISS and len(bursts) > 1:
-            return
-        outputs = session.burst(below[0])
-        if _damaged_alone_too(session, outputs):
-            for output in outputs:
-                output.after_load = True
-            session.judge()
-            return
+    loads = [one.load for one in history.bursts() if one.load.shape == shape and not one.load.max_tokens]
+    return max(dict.fromkeys(loads), key=yield_of)
 
 
-def _damaged_alone_too(session: Session, outputs: Sequence[Output]) -> bool:
-    """Then the damage is left over from an earlier burst, and says nothing of this one's concurrency."""
-    damaged = [output for output in outputs if session.label(output).kind == "corrupt"]
-    return bool(damaged) and _damaged_alone(session, session.prompt_of(damaged[-1]))
-
-
-def _damaged_alone(session: Session, prompt: Prompt) -> bool:
-    session.solo([prompt])
-    session.judge()
-    return session.label(session.outputs[-1]).kind == "corrupt"
-
-
-def _calibrated(session: Session, load: Load) -> Load:
-    """Measure the rate, and shorten the requests if the onset is early and short ones really fail."""
-    may_shorten = not session.workload.check
+def _calibrate(history: History, load: Load) -> Steps:
+    """Measure the rate, and try short requests if the onset is early."""
+    may_shorten = not history.workload.check
     for _ in range(_CALIBRATION_BURSTS):
-        onsets = session.onsets()
+        onsets = history.onsets
         short = replace(load, max_tokens=round(1.25 * max(onsets, default=0)) + 6)
-        if session.client.dead:
-            break
-        if may_shorten and len(onsets) >= 3 and short.max_tokens <= session.workload.max_tokens / 2:
-            may_shorten, bursts = False, session.bursts_at(load)
-            expected = sum(burst.damaged for burst in bursts) / len(bursts)
-            for _ in range(2 if expected > 2 else 4):
-                session.burst(short)
-            if sum(burst.damaged for burst in session.bursts_at(short)) >= max(1.5, expected):
-                return short
-        if sum(bool(burst.damaged) for burst in session.bursts_at(load)) >= 2 and len(onsets) >= 3:
-            break
-        session.burst(load)
+        if may_shorten and len(onsets) >= _SEVERAL and short.max_tokens <= history.workload.max_tokens / 2:
+            may_shorten = False
+            yield from burst(history, short, _EVERY_OUTPUT, count=2 if _damaged_a_burst(history, load) > 2 else 4)
+            if _load_for_trials(history, load) == short:
+                return
+        if sum(bool(one.damaged) for one in history.bursts(load)) >= 2 and len(onsets) >= _SEVERAL:
+            return
+        yield from burst(history, load, _EVERY_OUTPUT)
+
+
+def _damaged_a_burst(history: History, load: Load) -> float:
+    bursts = history.bursts(load)
+    return sum(one.damaged for one in bursts) / len(bursts)
+
+
+def _load_for_trials(history: History, load: Load) -> Load:
+    """The load with short requests, if they were tried and really fail."""
+    short = [one for one in history.bursts() if one.load.max_tokens and replace(one.load, max_tokens=0) == load]
+    if sum(one.damaged for one in short) >= max(1.5, _damaged_a_burst(history, load)):
+        return short[0].load
     return load
-
-
-def fewer_requests(load: Load) -> list[Load]:
-    counts = [2]
-    while counts[-1] < load.concurrency:
-        counts.append(min(load.concurrency, counts[-1] + max(1, counts[-1] // 4)))
-    return [replace(load, concurrency=count, requests=count) for count in counts if count <= load.concurrency]
-
-
-def shorter_prompts(workload: Workload, load: Load) -> list[Load]:
-    loads = [replace(load, prompt_share=share) for share in (1 / 64, 1 / 16, 1 / 4, 1 / 2, 1)]
-    by_size = {sum(len(prompt.text) for prompt in workload.burst(shorter, 0)): shorter for shorter in loads}
-    return [shorter for shorter in by_size.values() if shorter.prompt_share < 1]
-
-
-def shrink(session: Session, fault: Fault, loads: Sequence[Load]) -> Capture:
-    """The first of these loads that shows the fault. They come smallest first, so no order of badness is assumed."""
-    session.fault = fault
-    for load in loads:
-        session.seed = -len(session.bursts)  # each load starts from the workload's own order
-        for number in range(_SHRINK_BURSTS):
-            if load.prompt_share < 1:
-                known = {output.prompt for output in session.outputs if output.solo}
-                session.solo(prompt for prompt in session.workload.burst(load, number) if prompt.text not in known)
-            session.burst(load)
-            if session.corrupt:
-                capture = session.capture()
-                capture.trial.load = load
-                return capture
-    return session.capture(clean=True)

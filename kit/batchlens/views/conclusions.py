@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from ..records import Trial, Verdict
-from ..search.fault import BY_HAND
 from ..search.hints import Search
 from ..search.planner import Answer
 from ..setups.setup import Option, described
+from ..words import Health, Outcome, Purpose, Why
+from .sentences import reason
 
 
 def reuse_note(count: int, unseen: str | None) -> str:
@@ -37,23 +38,21 @@ class Findings:
     answer: Answer | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose == "sweep"), None)
-        searching = self.options and (self.sweep.outcome == "corrupt" if self.sweep else self.trials)
+        self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose is Purpose.SWEEP), None)
+        searching = self.options and (self.sweep.outcome is Outcome.CORRUPT if self.sweep else self.trials)
         self.answer = self.search.answer() if searching else None
 
     @cached_property
     def search(self) -> Search:
         # Once the kit launches setups itself, a trial entered by hand is a hint and no proof.
-        launched = any(trial.purpose == "isolate" for trial in self.trials)
+        launched = any(trial.purpose is Purpose.ISOLATE for trial in self.trials)
         return Search(self.options, self.trials, self.hints, trust_by_hand=not launched)
 
     @property
     def verdict(self) -> Verdict:
         if self.sweep:
             return self.sweep.verdict
-        if self.trials:
-            return Verdict("inconclusive", "The kit has launched nothing: this rests on trials entered by hand.")
-        return Verdict("inconclusive", "Nothing has run yet. Start with sweep().")
+        return Verdict(Health.INCONCLUSIVE, Why.ALL_BY_HAND if self.trials else Why.NOTHING_RUN)
 
     @property
     def causes(self) -> list[list[str]]:
@@ -62,7 +61,7 @@ class Findings:
     @property
     def fix(self) -> Trial | None:
         off = self.answer.fix if self.answer else None
-        return next((t for t in reversed(self.trials) if off and t.off == off and t.outcome == "clean"), None)
+        return next((t for t in reversed(self.trials) if off and t.off == off and t.outcome is Outcome.CLEAN), None)
 
     @cached_property
     def next(self) -> list[str] | None:
@@ -78,7 +77,7 @@ class Findings:
         """Options that are probably part of no cause, with that probability."""
         # While the search is open, any option may yet be half of a cause that no trial has held whole.
         suspicion = self.answer.suspicion if self.answer and self.answer.complete else {}
-        tested = {name for t in self.trials if t.outcome == "clean" for name in suspicion if name not in t.off}
+        tested = {name for t in self.trials if t.outcome is Outcome.CLEAN for name in suspicion if name not in t.off}
         return {name: 1 - chance for name, chance in suspicion.items() if chance < 0.05 and name in tested}
 
     def sentences(self) -> list[str]:
@@ -88,7 +87,7 @@ class Findings:
             "hide a fault, so they are never toggled; nor are keys, or what `suspects` leaves out."
         ] * bool(self.held)
         if answer is None:
-            no_options = self.verdict.kind == "corrupt" and not self.options
+            no_options = self.verdict.kind is Health.CORRUPT and not self.options
             advice = held or ["Give launch commands as `failing` and `working`."]
             return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
@@ -98,7 +97,7 @@ class Findings:
             for number, cause in enumerate(self.causes, 1)
         ]
         if answer.fix:
-            by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose == BY_HAND else ""
+            by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose is Purpose.BY_HAND else ""
             lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
         if not answer.complete:
             likeliest = " or ".join(f"({self._together(cause)})" if cause else "no option" for cause in answer.causes)
@@ -115,7 +114,7 @@ class Findings:
         verdict = self.verdict
         return {
             "verdict": verdict.kind,
-            "reason": verdict.reason,
+            "reason": reason(verdict),
             "symptoms": verdict.symptoms,
             "threshold": verdict.threshold,
             "causes": self.causes,

@@ -15,7 +15,7 @@ from ..setups.setup import Option
 from .text import printable
 
 BLUE, VERMILION, ORANGE, GREY, PURPLE = "#0072B2", "#D55E00", "#E69F00", "#8a8a8a", "#CC79A7"
-_KINDS = {"same": GREY, "drift": BLUE, "cannot tell": ORANGE, "corrupt": VERMILION, "error": PURPLE}
+_KINDS: dict[str, str] = {"same": GREY, "drift": BLUE, "cannot tell": ORANGE, "corrupt": VERMILION, "error": PURPLE}
 _OUTCOMES = {"corrupt": (VERMILION, "X"), "clean": (BLUE, "o"), "unresolved": (GREY, "d")}
 _MOST_POINTS, _MOST_BARS = 2000, 128
 
@@ -104,14 +104,16 @@ def timeline(capture: Capture) -> Plot:
 
 
 def margins(capture: Capture) -> Plot:
-    figure, axes = _plot("How sure the solo run was where each output left it", "margin in nats", height=2.3)
+    figure, axes = _plot(
+        "The largest margin of each output that differs from the idle server", "margin in nats", height=2.3
+    )
     kinds = {"drift": "o", "cannot tell": "d", "corrupt": "X"}
     for row, (kind, marker) in enumerate(kinds.items()):
         values = [max(lab.margin, 0.001) for lab in capture.labels if lab.kind == kind and lab.margin is not None]
         jitter = np.random.default_rng(0).uniform(-0.25, 0.25, min(len(values), _MOST_POINTS))
         axes.scatter(values[:_MOST_POINTS], row + jitter, 28, _KINDS[kind], marker=marker, alpha=0.7, linewidths=0)
     if limit := capture.trial.verdict.margin_limit:
-        axes.axvline(limit, color="black", linestyle="--", linewidth=1, label=f"noise ends\nat {limit:.2f}")
+        axes.axvline(limit, color="black", linestyle="--", linewidth=1, label=f"noise ends\nnear {limit:.2f}")
     else:
         axes.text(0.5, 0.5, "no logprobs, so no margins", ha="center", transform=axes.transAxes)
     axes.set(xscale="log", xlim=(0.0007, 30), ylim=(-0.6, 2.6))

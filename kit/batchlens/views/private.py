@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ..records import Trial, Verdict
+from ..records import Trial
 from ..setups.setup import OMIT, Option, Setup
 from ..setups.table import known_engines
 from .conclusions import Findings
 
 HIDDEN = "HIDDEN"
-_TRIAL_FACTS = "id purpose outcome bursts load top onsets fluent full warm_up requests seconds launch_seconds".split()
+_TRIAL_FACTS = "id purpose outcome bursts load top way onsets fluent full warm_up requests seconds launch_seconds"
 _MACHINE_FACTS = ("system", "GPUs", "driver")  # the kit's own measurements
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,60}")
 _NAME = re.compile(r"[A-Za-z_][\w.-]{0,80}")
@@ -24,15 +24,6 @@ _SAFE_VALUE = re.compile(
     r"|(b?f|b?float|(nv|mx)?fp|int)\d\d?(_e\dm\d)?|q\d_[01]"  # number formats
     r"|\{(port|config|python)\}|python[\d.]*|serve|127\.0\.0\.1"
 )
-
-
-def verdict_sentence(verdict: Verdict) -> str:
-    if verdict.kind == "corrupt":
-        start = f", from concurrency {verdict.threshold}" if verdict.threshold else ""
-        return f"Outputs are damaged{start}: {', '.join(verdict.symptoms)}."
-    if verdict.kind == "healthy":
-        return "No damage was found in the outputs that are counted here."
-    return "There is no verdict. The reason is left out, since it may quote prompts or outputs."
 
 
 def private_findings(findings: Findings) -> Findings:
@@ -69,8 +60,8 @@ def _edit(words: Any) -> Any:
 
 def _trial(trial: Trial, names: Mapping[str, str]) -> Trial:
     return Trial(
-        **{fact: getattr(trial, fact) for fact in _TRIAL_FACTS},
-        verdict=replace(trial.verdict, reason=verdict_sentence(trial.verdict)),
+        **{fact: getattr(trial, fact) for fact in _TRIAL_FACTS.split()},
+        verdict=replace(trial.verdict, detail=""),
         off=[names[name] for name in trial.off],
         setup=trial.setup and _setup(trial.setup),
         environment=_environment(trial.environment),

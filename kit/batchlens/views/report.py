@@ -9,10 +9,12 @@ from ..folder.store import write_atomically
 from ..masking import without_credentials
 from ..records import Load, Trial
 from ..servers.logs import why_it_failed
+from ..servers.wire import path_of
 from ..traffic.workload import Workload
 from . import plots
 from .private import private_findings, private_workload
 from .results import Conclusion, Pair, Run
+from .sentences import reason
 from .text import render
 
 GITHUB_LIMIT = 65_536
@@ -67,7 +69,8 @@ def write_reports(
         **texts,
         "conclusion": conclusion,
         "findings": findings,
-        "reason": findings.verdict.reason,
+        "reason": reason(findings.verdict),
+        "fix_reason": reason(findings.fix.verdict) if findings.fix else "",
         "rows": conclusion.trials.rows,
         "levels": sweep.levels if sweep else [],
         "environment": findings.sweep.environment if findings.sweep else {},
@@ -96,5 +99,5 @@ def reproducer(trial: Trial, load: Load, workload: Workload, margin_limit: float
     chat = workload.endpoint == "chat"
     logprobs = {} if not margin_limit else {"logprobs": True, "top_logprobs": 5} if chat else {"logprobs": 5}
     limit = round(max(1, margin_limit or 0), 2)
-    values = {"bodies": bodies, "path": workload.path, "logprobs": logprobs, "limit": limit}
+    values = {"bodies": bodies, "path": path_of(workload.requests(load, 0)[0]), "logprobs": logprobs, "limit": limit}
     return render("reproduce.txt", trial=trial, origin=origin(trial), load=load, **values) + "\n"

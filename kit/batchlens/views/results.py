@@ -10,10 +10,11 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..inputs import InputError
-from ..judge.reference import first_difference
+from ..judge.continuation import shared_length
 from ..records import Capture, Finding, Label, Output, Trial
 from ..setups.setup import Option, described
 from .conclusions import Findings
+from .sentences import reason
 from .text import card, printable, spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -71,13 +72,24 @@ class Pair:
 
     @property
     def at(self) -> int | None:
-        if self.solo is None or self.label.at is None:
-            return self.label.at
-        return min(self.label.at, first_difference(self.output.body, self.solo.body))
+        return self.label.at
+
+    @property
+    def solo_at(self) -> int | None:
+        """Where the solo run parts from it, which may be at a harmless difference before any damage."""
+        if self.solo is None or self.solo.body.startswith(self.output.body) and self.label.at is None:
+            return None
+        return shared_length(self.output.body, self.solo.body)
 
     def __repr__(self) -> str:
-        solo = f"\n  alone:      {self.solo.body[:300]!r}" if self.solo else ""
-        return printable(f"{self.label.kind}: {self.label.reason}{solo}\n  under load: {self.output.body[:300]!r}")
+        start = max(0, (self.at or 0) - 100)
+        lines = [f"{self.label.kind}: {self.label.reason}"]
+        if self.solo:
+            lines.append(f"  alone:      {'…' if start else ''}{self.solo.body[start : start + 300]!r}")
+        lines.append(f"  under load: {'…' if start else ''}{self.output.body[start : start + 300]!r}")
+        if self.label.expected:
+            lines.append(f"  at token {self.label.onset} the idle server would have written {self.label.expected!r}")
+        return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         return card(("pair", self))
@@ -97,7 +109,7 @@ class Run:
 
     @property
     def reason(self) -> str:
-        return self.capture.trial.verdict.reason
+        return reason(self.capture.trial.verdict)
 
     @property
     def threshold(self) -> int | None:
@@ -105,7 +117,7 @@ class Run:
 
     @property
     def symptoms(self) -> list[str]:
-        return self.capture.trial.verdict.symptoms
+        return list(self.capture.trial.verdict.symptoms)
 
     @cached_property
     def outputs(self) -> "DataFrame":
@@ -113,7 +125,8 @@ class Run:
         return _frame(
             [
                 {"concurrency": output.concurrency, "label": label.kind, "corrupt": label.kind == "corrupt"}
-                | {name: getattr(label, name) for name in ("symptom", "reason", "at", "onset", "margin")}
+                | {name: getattr(label, name) for name in ("symptom", "reason", "at", "onset", "margin", "source")}
+                | {"margins": reading.margins if (reading := self.capture.readings.get(output.id)) else None}
                 | vars(output)
                 for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
             ]
@@ -125,17 +138,19 @@ class Run:
 
     def to_csv(self, path: str | Path) -> None:
         """Cells that a spreadsheet would run as formulas get a leading apostrophe."""
-        table = self.outputs.drop(columns=["logprobs", "scores"]).map(spreadsheet_cell)
+        table = self.outputs.drop(columns=["logprobs", "margins", "fields", "prompt_token_ids", "token_ids"]).map(
+            spreadsheet_cell
+        )
         table.to_csv(path, index=False, encoding="utf-8-sig", errors="replace")
 
     @cached_property
     def pairs(self) -> list[Pair]:
         # A confirming solo run may be cut short, and then the whole borrowed one reads better.
         alone = sorted([*self.borrowed, *reversed(self.capture.outputs)], key=lambda output: output.max_tokens or 0)
-        solos = {output.prompt: output for output in alone if output.solo}
+        solos = {output.key: output for output in alone if output.solo}
         solos.pop(None, None)
         return [
-            Pair(output, label, None if output.solo else solos.get(output.prompt))
+            Pair(output, label, None if output.solo else solos.get(output.key))
             for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
         ]
 
@@ -177,7 +192,7 @@ class Run:
             for started, ended in spans:
                 busy, until = busy + max(0, ended - max(started, until)), max(until, ended)
             if busy:
-                tokens = sum(output.tokens or 0 for output in timed)
+                tokens = sum(output.counted_tokens or 0 for output in timed)
                 latency = median(ended - started for started, ended in spans)
                 rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
         return list(rows.values())
@@ -221,7 +236,7 @@ class Trials:
                 "outputs": sum(burst.size for burst in trial.bursts),
                 "setup": described(self.options, trial.off),
                 "off": trial.off,
-                "reason": trial.verdict.reason,
+                "reason": reason(trial.verdict),
             }
             for trial in self.trials
         ]

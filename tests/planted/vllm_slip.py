@@ -44,7 +44,7 @@ def plant():
     packages = Path(sysconfig.get_path("purelib"))
     runner_source = packages / "vllm/v1/worker/cpu_model_runner.py"
     planted = HOOK in runner_source.read_text("utf-8")
-    shutil.copy(__file__, packages)
+    shutil.copy(__file__, packages / "plant_slip.py")
     if not planted:
         with runner_source.open("a", encoding="utf-8") as source:
             source.write(HOOK)

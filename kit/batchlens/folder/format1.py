@@ -1,0 +1,19 @@
+"""Format 1 as format 2. It is migrated as it is read, and its files are never rewritten."""
+
+from typing import Any
+
+from ..words import Why
+
+Json = dict[str, Any]
+
+
+def trial(stored: Json) -> Json:
+    verdict = dict(stored["verdict"])
+    verdict |= {"why": Why.AS_STORED, "detail": verdict.pop("reason")}
+    bursts = [burst | {"read": burst["exposed"]} for burst in stored["bursts"]]
+    kept = {name: value for name, value in stored.items() if name != "rechecked"}
+    return kept | {"format": 1, "verdict": verdict, "bursts": bursts}
+
+
+def label(stored: Json) -> Json:
+    return {name: value for name, value in stored.items() if name != "needs_solo"}

@@ -1,0 +1,151 @@
+"""All that has happened in one trial, and what it adds up to so far."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..judge.continuation import shared_length
+from ..judge.solo import vouches_for
+from ..judge.verdict import Judge, Judgement
+from ..records import Burst, Label, Load, Output, Reading, Request
+from ..traffic.workload import Workload
+from ..words import Extent, Health, Kind, Way
+
+_MOSTLY = 0.8
+
+
+class History:
+    """Only the loop adds to it. `sound` holds outputs that an earlier trial cleared, which need no second reading."""
+
+    def __init__(
+        self,
+        workload: Workload,
+        rule_out: float,
+        sound: Sequence[Output] = (),
+        onsets: Sequence[int] = (),
+        seed: int = 0,
+    ) -> None:
+        self.workload, self.rule_out, self.sound, self.seed = workload, rule_out, sound, seed
+        self.outputs: list[Output] = []
+        self.readings: dict[int, Reading] = {}
+        self.way = Way.SOLO
+        self.probes: Sequence[Output] = ()  # the solo runs of the self-test
+        self.referee_failed = False
+        self.changed = False  # the idle server stopped agreeing with its own solo runs
+        self.died_reading = False
+        self.dead = False
+        self._asked_whole: set[int] = set()
+        self._onsets = onsets
+        self._sent: list[tuple[Burst, Sequence[Output]]] = []
+        self._judge = Judge(rule_out, live=True)
+        self._judgement: Judgement | None = None
+        self._sound: dict[str | None, list[Output]] = defaultdict(list)
+        self._read: dict[str | None, list[Output]] = defaultdict(list)
+        for output in sound:
+            self._sound[output.key].append(output)
+
+    def add(self, outputs: Sequence[Output], burst: Burst | None = None) -> None:
+        self.outputs += outputs
+        self.dead |= any(output.failure for output in outputs)
+        if burst:
+            self._sent.append((burst, outputs))
+            for output in outputs:
+                if not output.error and any(vouches_for(sound, output) for sound in self._sound.get(output.key, ())):
+                    self.readings[output.id] = Reading(Way.EARLIER)
+        self._judgement = None
+
+    def add_reading(self, output: Output, reading: Reading | None, extent: Extent) -> None:
+        """None if it could not be read."""
+        if extent is Extent.WHOLE:
+            self._asked_whole.add(output.id)
+        if reading:
+            self.readings[output.id] = reading
+            self._read[output.key].append(output)
+        self._judgement = None
+
+    def void_readings(self) -> None:
+        self.readings = {id: reading for id, reading in self.readings.items() if reading.way is Way.EARLIER}
+        self.way, self.changed, self._judgement = Way.SOLO, True, None
+
+    def reading_of_twin(self, output: Output, extent: Extent) -> Reading | None:
+        """The reading of the same answer to the same prompt, if it goes as far as is asked."""
+        for twin in self._read.get(output.key, ()):
+            reading = self.readings[twin.id]
+            same = (twin.body, twin.finish_reason, twin.tokens) == (output.body, output.finish_reason, output.tokens)
+            if same and not twin.solo and (reading.from_start or extent is Extent.WINDOWS):
+                return reading
+        return None
+
+    def fork(self, output: Output) -> int | None:
+        """The character at which an output leaves the likest answer to its prompt that has been read."""
+        others = [*self._sound.get(output.key, ()), *self._read.get(output.key, ())]
+        return max((shared_length(output.body, other.body) for other in others), default=None)
+
+    @property
+    def judgement(self) -> Judgement:
+        if self._judgement is None:
+            self._judgement = self._judge(self.outputs, self.readings, self.can_reread)
+        return self._judgement
+
+    def can_reread(self, output: Output) -> bool:
+        """Whether there is still a whole reading to be had."""
+        untried = output.id not in self._asked_whole
+        return untried and self.way is not Way.SOLO and not output.solo and not output.error
+
+    @property
+    def corrupt(self) -> bool:
+        return self.judgement.verdict.kind is Health.CORRUPT
+
+    def label(self, output: Request) -> Label:
+        return self.judgement.labels[output.id - 1]
+
+    @property
+    def solos(self) -> list[Output]:
+        return [output for output in self.outputs if output.solo]
+
+    @property
+    def damaged(self) -> list[Output]:
+        return [output for output in self.outputs if self.label(output).kind is Kind.CORRUPT]
+
+    @property
+    def onsets(self) -> list[int]:
+        return [onset for output in self.damaged if (onset := self.label(output).onset) is not None]
+
+    @property
+    def fluent(self) -> bool:
+        """Whether signs alone would miss a good part of the damage."""
+        visible = [self.label(output).visible for output in self.damaged]
+        return sum(visible) < _MOSTLY * len(visible)
+
+    @property
+    def burst_count(self) -> int:
+        return len(self._sent)
+
+    def bursts(self, load: Load | None = None) -> list[Burst]:
+        """Those of one load or of all, with their counts as they now stand."""
+        onsets = self._onsets or self.onsets
+        return [self._counted(burst, outputs, onsets) for burst, outputs in self._sent if load in (None, burst.load)]
+
+    def _counted(self, burst: Burst, outputs: Sequence[Output], onsets: Sequence[int]) -> Burst:
+        labels = [self.label(output) for output in outputs]
+        errors = sum(label.kind is Kind.ERROR for label in labels)
+        return replace(
+            burst,
+            damaged=sum(label.kind is Kind.CORRUPT for label in labels),
+            errors=errors,
+            exposed=burst.size - errors,
+            read=sum(_chance_seen(label, onsets) for label in labels),
+        )
+
+    @property
+    def never_batched(self) -> bool:
+        return max((burst.batched for burst, _ in self._sent if burst.load.concurrency > 1), default=0) == 1
+
+
+def _chance_seen(label: Label, onsets: Sequence[int]) -> float:
+    """That fluent damage would have shown in an output. Past a difference from a solo run, it cannot."""
+    if label.checked or label.kind is Kind.CORRUPT:
+        return 1
+    if label.evidence != Way.SOLO or not onsets:
+        return 0
+    return sum(onset < label.tokens_read for onset in onsets) / len(onsets)
