@@ -18,7 +18,7 @@ from batchlens.words import Purpose, Way
 from simulation import PROMPTS, hidden_fault, investigating
 
 LAUNCH_PRICE = 8  # in bursts
-FIRST_SEED = 10_000  # tuning used the seeds below 1,000
+FIRST_SEED = 30_000  # tuning used lower ones
 
 
 def isolate(world):

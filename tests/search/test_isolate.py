@@ -114,3 +114,13 @@ def test_following_the_suggestions_by_hand_ends_in_the_answer():
 
 def test_four_workers_need_fewer_rounds():
     assert_exact(world(["bd", "f"], workers=4))
+
+
+def test_a_rare_sign_convicts_a_steady_server_although_no_answer_names_its_club():
+    assert_exact(hidden_fault(10034))
+
+
+def test_a_trial_that_stops_at_its_first_hit_does_not_make_the_fault_look_rare():
+    with investigating(world(["c"], rates=[0.6], latest_onset=4, reads="resume")) as case:
+        bursts = [trial.bursts[0] for trial in case.isolate().trials.trials[1:] if trial.outcome == "corrupt"]
+    assert sum(burst.damaged for burst in bursts) > 0.4 * sum(burst.exposed for burst in bursts)

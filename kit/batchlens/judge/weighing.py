@@ -19,7 +19,7 @@ class Weighing:
     def __init__(self, dossiers: Sequence[Dossier], solos: SoloRuns, memo: Memo) -> None:
         self._solos, self._memo = solos, memo
         # A healthy output shows a sign only after it has drifted, so on a steady server a slight sign says more.
-        compared = [d for d in dossiers if d.comparison and not (d.output.solo or d.output.error or d.signs)]
+        compared = [d for d in dossiers if d.comparison and not (d.output.solo or d.output.error or _looks_wrong(d))]
         drifted = sum(dossier.leaves_solo_at is not None for dossier in compared)
         self._drifting = max(0.01, (drifted + 1) / (len(compared) + 1))
         garbage = {(sign.symptom, _question(d.output)) for d in dossiers for sign in d.signs if is_garbage(sign)}
@@ -78,6 +78,10 @@ class Weighing:
             return False  # past a hidden end token, a healthy model loops too
         has_a_second_opinion = dossier.reading is not None or len(self._solos.group) >= MIN_GROUP
         return has_a_second_opinion or not sign.may_be_style
+
+
+def _looks_wrong(dossier: Dossier) -> bool:
+    return any(sign.chance < WEAK for sign in dossier.signs)
 
 
 def _counts(sign: Evidence, dossier: Dossier) -> bool:

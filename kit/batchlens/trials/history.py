@@ -129,17 +129,27 @@ class History:
     def _counted(self, burst: Burst, outputs: Sequence[Output], onsets: Sequence[int]) -> Burst:
         labels = [self.label(output) for output in outputs]
         errors = sum(label.kind is Kind.ERROR for label in labels)
+        damaged = sum(label.kind is Kind.CORRUPT for label in labels)
+        unsettled = sum(label.unsettled and label.kind is not Kind.ERROR for label in labels)
+        known = sum(label.checked and label.evidence == Way.EARLIER for label in labels)
+        read = sum(_chance_seen(label, onsets) for label in labels) - known
+        unread = sum(label.kind is Kind.CANNOT_TELL and label.evidence == "signs" for label in labels)
         return replace(
             burst,
-            damaged=sum(label.kind is Kind.CORRUPT for label in labels),
+            damaged=damaged,
             errors=errors,
-            exposed=burst.size - errors,
-            read=sum(_chance_seen(label, onsets) for label in labels),
+            exposed=_fair_sample(damaged, unsettled, easy=burst.size - errors - damaged - unsettled),
+            read=_fair_sample(read, unread, easy=known),
         )
 
     @property
     def never_batched(self) -> bool:
         return max((burst.batched for burst, _ in self._sent if burst.load.concurrency > 1), default=0) == 1
+
+
+def _fair_sample(examined: float, left: int, easy: int) -> float:
+    """A trial stops at its first hit. To count all that was easy to clear would make the fault look rare."""
+    return examined + (easy * examined / (examined + left) if left else easy)
 
 
 def _chance_seen(label: Label, onsets: Sequence[int]) -> float:
