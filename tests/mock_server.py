@@ -93,7 +93,7 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/tokenize" or "prompt_logprobs" in body or "input_ids" in body:
             server.note(reading=self.path, fields=sorted(body))
             return self.score(body)
-        if not self.path.startswith("/v1/"):
+        if "/v1/" not in self.path:
             return self.reply(404, {})
         prompt, so_far = self.question(body)
         arrived = time.time()

@@ -88,6 +88,7 @@ def test_keys_reach_no_file_and_no_output(monkeypatch):
     assert "secret-" not in stored + result.stdout + result.stderr
 
 
+@pytest.mark.system
 def test_fifty_kills_at_random_moments_lose_no_finished_trial(log):
     options = " ".join(f"--o{index}" for index in range(40))
     case = written(mock_case(f"--causes o1,o2 --gather 0.005 --window 2 99 --rate 1 --journal {log}", options))

@@ -139,6 +139,7 @@ def test_every_row_is_sent_with_its_own_fields_alone_and_under_load(name, write,
     workload = {"prompts": name, "request": {"min_p": 0.5}}
     launched(log, yaml.safe_dump({"failing": SERVER, "workload": workload, "logprobs": False}))
     bodies = [entry["body"] for entry in journal(log, "body")]
+    bodies = [body for body in bodies if body["messages"][-1]["role"] != "assistant"]  # those are the self-test
     sent = [
         {key: body[key] for key in body if key not in ("stream", "stream_options", "cache_salt")} for body in bodies
     ]

@@ -5,6 +5,7 @@ import batchlens as bl
 import pytest
 from batchlens.case import read_case
 from batchlens.records import Load
+from batchlens.servers.wire import path_of
 
 
 def workload(prompts, **keys):
@@ -50,7 +51,7 @@ def test_an_openai_batch_file_is_sent_whole_to_its_own_endpoint(url, question):
     body = {"model": "m", "max_tokens": 100, "vendor_field": 1, **question}
     Path("batch.jsonl").write_text(json.dumps({"custom_id": "1", "method": "POST", "url": url, "body": body}))
     assert bodies("batch.jsonl") == [body]
-    assert workload("batch.jsonl").path == url
+    assert path_of(workload("batch.jsonl").requests(Load(1), 0)[0]) == url
 
 
 def test_a_field_that_the_kit_does_not_know_is_sent_from_a_request_block():

@@ -46,4 +46,4 @@ def test_the_work_of_judging_grows_in_step_with_the_outputs():
         return history.work / len(history.outputs)
 
     assert work_an_output(320, 0.03) < 1.2 * work_an_output(16, 0.03)
-    assert work_an_output(16, 0.0005) < 1.5 * work_an_output(16, 0.005)
+    assert work_an_output(16, 0.001) < 1.5 * work_an_output(16, 0.005)

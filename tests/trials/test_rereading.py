@@ -165,7 +165,7 @@ def test_a_sign_that_the_idle_server_would_have_written_is_the_models_own(way):
     """Here the check fails any text that has drifted from its solo run, on prompts that have one and on others."""
     alone = swept(server(way, noise=0))[0]
     history = History(replace(alone.workload, check=lambda _, text: text in {o.text for o in alone.outputs}), 0.1)
-    trial = Loop(SimulatedServer(server(way), frozenset()), history, print).run(Sweep([16], ["plain"]))
+    trial = Loop(SimulatedServer(server(way, noise=0.1), frozenset()), history, print).run(Sweep([16], ["plain"]))
     assert trial.verdict.kind == "healthy" and not history.damaged
     assert any(
         output.failed_check and output.key == probe.key for output in history.outputs for probe in history.probes
