@@ -136,7 +136,7 @@ def row(name, results):
 def main(arguments=()):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=400)
-    parser.add_argument("--compared", type=int, default=60, help="how many of them the other methods get")
+    parser.add_argument("--compared", type=int, default=30, help="how many of them the other methods get")
     parser.add_argument("--bursts", type=int, default=5, help="the baselines' sample")
     options = parser.parse_args(arguments)
     seeds = range(FIRST_SEED, FIRST_SEED + options.cases)
