@@ -11,7 +11,7 @@ import batchlens as bl
 import toy_model
 import yaml
 from batchlens.judge.continuation import Token
-from batchlens.records import Output
+from batchlens.records import Output, Traits
 from batchlens.servers.launch import LaunchError
 from batchlens.servers.protocol import Answers, Launch
 from batchlens.servers.resuming import Resumer
@@ -76,7 +76,7 @@ class SimulatedServer:
         self.damage_rate = max(active, default=0) if lie is None else 0.5 * lie
         self.draw = toy_model.seeded(world.seed, sorted(on), world.launched.count(on))
 
-    def send(self, requests, concurrency, patience, apart=False):
+    def send(self, requests, concurrency, patience, apart=False, tick=None):
         world = self.world
         acts = self.draw.random() < world.struck and world.window[0] <= concurrency <= world.window[1]
         outputs = [self._answer(request, concurrency, self.damage_rate if acts else 0) for request in requests]
@@ -137,6 +137,9 @@ class SimulatedServer:
     def _count(self, requests, steps):
         self.requests += requests
         self.world.decoding += steps / TOKENS
+
+    def traits(self):
+        return Traits()
 
     def referees(self):
         return []

@@ -8,6 +8,8 @@ from .setups.setup import Setup
 from .words import Health, Kind, Outcome, Purpose, Symptom, Way, Why
 
 PART_BREAK = "\x1f"
+CANCELLED = "cancelled"  # the finish reason of an answer on which the kit hung up
+TIMING = ("send_at", "send_at_token", "cancel_after", "cancel_after_tokens")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Request:
     ignore_eos: bool = False
     marker: str | None = None  # a word that only this prompt holds
     answer: str | None = None  # what a right answer contains
+    send_at: float | None = None  # not before this many seconds into its burst
+    send_at_token: int | None = None  # nor before another answer has this many tokens, unless none is being written
+    cancel_after: float | None = None  # seconds from sending it to hanging up
+    cancel_after_tokens: int | None = None
     shape: str = "plain"
     concurrency: int | None = None
     burst: int | str | None = None
@@ -44,8 +50,8 @@ class Request:
         return [str(string) for string in (stop if isinstance(stop, list) else [stop]) if string]
 
     def again(self) -> "Request":
-        """The request alone, without any answer."""
-        return Request(**{name: getattr(self, name) for name in Request.__dataclass_fields__})
+        """The request alone, without any answer, to be sent at once and heard out."""
+        return Request(**{name: getattr(self, name) for name in Request.__dataclass_fields__ if name not in TIMING})
 
     def payload(self) -> dict[str, Any]:
         """The JSON that is sent."""
@@ -90,10 +96,14 @@ class Output(Request):
         return self.text
 
     @property
+    def cancelled(self) -> bool:
+        return self.finish_reason == CANCELLED
+
+    @property
     def ends_itself(self) -> bool:
         """Whether the model is said to have ended it. Servers spell that in many ways, and some do not say."""
         if self.finish_reason:
-            return self.finish_reason not in ("length", "content_filter")
+            return self.finish_reason not in ("length", "content_filter", CANCELLED)
         if self.counted_tokens:
             return self.counted_tokens < (self.max_tokens or 0) - 1
         return self.tokens < (self.max_tokens or 0) / 2
@@ -186,6 +196,17 @@ class Verdict:
     brief_shapes: list[str] = field(default_factory=list)
     refused_shapes: list[str] = field(default_factory=list)
     detail: str = ""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What shapes must know of a server. Lengths are in tokens, and None where the server does not say."""
+
+    context: int | None = None  # the most that one request may hold, prompt and answer
+    cache: int | None = None  # the most that all requests in flight can hold together
+    adapters: tuple[str, ...] = ()  # the names under which it serves them
+    reasons: bool = False  # the model thinks before it answers
+    refused: tuple[str, ...] = ()  # the kinds of request that it turned down alone
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,10 @@ class _Line(BaseModel):
     ignore_eos: bool = False
     marker: str | None = None
     answer: str | None = None
+    send_at: float | None = None
+    send_at_token: int | None = None
+    cancel_after: float | None = None
+    cancel_after_tokens: int | None = None
     shape: str = "plain"
     concurrency: int | None = None
     burst: int | str | None = None

@@ -22,6 +22,8 @@ class StoredOption(_Stored):
     needs: tuple[str, ...]
     weight: float
     shown_on: str | None
+    pointed_to_by: tuple[str, ...] = ()
+    sizes_cache: bool = False
 
     def loaded(self) -> Option:
         return Option(**vars(self))

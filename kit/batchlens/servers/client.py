@@ -8,14 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..records import Output, Request
+from ..records import Output, Request, Traits
 from ..setups.table import Engine, known_engines
 from ..words import Symptom
 from .address import Server
 from .batch_size import watching_batches
 from .dialects import Line, readers
 from .launch import Stopped
-from .protocol import Answers, DiedReading, Launch, Reader
+from .protocol import Answers, DiedReading, Launch, Reader, Tick
 from .sending import send
 from .wire import json_of
 
@@ -66,7 +66,17 @@ class Client:
             extras.insert(0, extras[0] | _IDS)
         return [(rivals, extra) for rivals in ((10, 5, 0) if self._logprobs else (0,)) for extra in extras]
 
-    def send(self, requests: Sequence[Request], concurrency: int, patience: float, apart: bool = False) -> Answers:
+    def traits(self) -> Traits:
+        return Traits()
+
+    def send(
+        self,
+        requests: Sequence[Request],
+        concurrency: int,
+        patience: float,
+        apart: bool = False,
+        tick: Tick | None = None,
+    ) -> Answers:
         if concurrency == 1:
             outputs: list[Output] = []
             while len(outputs) < len(requests) and not any(output.failure for output in outputs[-1:]):

@@ -1,11 +1,13 @@
 """All that a trial needs of a server. The HTTP client implements it, and so does the tests' simulation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ..records import Output, Reading, Request
+from ..records import Output, Reading, Request, Traits
 from ..words import Extent, Way
+
+Tick = Callable[[int, int], None]  # told now and then how many requests have ended, and how many tokens have come
 
 
 class DiedReading(Exception):
@@ -43,8 +45,17 @@ class Launch:
 class Subject(Protocol):
     """The server under test."""
 
-    def send(self, requests: Sequence[Request], concurrency: int, patience: float, apart: bool = False) -> Answers:
-        """It has hung after `patience` seconds with no token. A burst kept `apart` shares no other level's cache."""
+    def send(
+        self,
+        requests: Sequence[Request],
+        concurrency: int,
+        patience: float,
+        apart: bool = False,
+        tick: Tick | None = None,
+    ) -> Answers:
+        """It has hung after `patience` seconds with no token. A burst kept `apart` shares no other load's cache."""
+
+    def traits(self) -> Traits: ...
 
     def readers(self) -> Sequence[Reader]:
         """The ways that may work on it."""

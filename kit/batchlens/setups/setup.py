@@ -59,6 +59,8 @@ class Option:
     needs: tuple[str, ...] = ()
     weight: float = 1.0  # how usual a suspect it is
     shown_on: str | None = None  # matches the engine's effective configuration while this is on
+    pointed_to_by: tuple[str, ...] = ()  # the triggers that make it a likelier suspect
+    sizes_cache: bool = False  # so switching it may only move a threshold
 
     @property
     def label(self) -> str:

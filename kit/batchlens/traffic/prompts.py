@@ -40,6 +40,8 @@ class Prompt:
     messages: list[Any] | None = None  # a whole conversation, of which `text` is the JSON
     fields: Mapping[str, Any] = field(default_factory=dict, hash=False)  # its own, sent over the workload's `request`
     endpoint: str | None = None  # where its row allows only one
+    timing: Mapping[str, Any] = field(default_factory=dict, hash=False)  # a request's fields of the names in TIMING
+    kind: str = ""  # names what a shape has added beside the text, such as a picture
 
 
 def diary(tokens: float, seed: object) -> str:

@@ -85,6 +85,7 @@ class Workload:
             marker=prompt.marker,
             answer=prompt.answer,
             shape=load.shape,
+            **prompt.timing,
         )
 
     @cached_property
