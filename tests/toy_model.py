@@ -3,6 +3,7 @@
 Like a real model it is a function of the prompt and of the answer so far, so it can go on from any place, and score.
 """
 
+import math
 import random
 import re
 import zlib
@@ -12,6 +13,7 @@ COMMON = "the of and a to in is that it for with as was on by".split()
 RARE = [a + b + c for a in "bdfgklmnprstv" for b in ("a", "e", "i", "o", "ou") for c in ("n", "ld", "st", "rk", "mp")]
 SYMPTOMS = ("wrong tokens", "early stop", "loop", "flood", "special tokens", "mixed scripts")
 HIDDEN = "<|reserved_0|>"  # a server leaves it out of the text
+END = "<|end|>"
 TOP, UNLISTED = 10, 12.0
 _ROWS = 2**14
 
@@ -64,6 +66,18 @@ def generate(prompt, length, noise=0.0, numerics=None, shift=0.03, draw=random, 
     return rows
 
 
+def sample(prompt, length, temperature, draw, so_far=()):
+    """Rows as `generate` gives them, where the chosen token need not be the best."""
+    rows, state = [], state_after(prompt, so_far)
+    for _ in range(length):
+        tokens, gaps = row_at(state)
+        [pick] = draw.choices(range(TOP), [math.exp(-gap / temperature) for gap in gaps])
+        order = [pick, *range(pick), *range(pick + 1, TOP)]
+        rows.append(([tokens[rank] for rank in order], [gaps[rank] for rank in order]))
+        state = zlib.crc32(tokens[pick].encode(), state)
+    return rows
+
+
 def chosen(rows):
     return [tokens[0] for tokens, _ in rows]
 
@@ -79,8 +93,23 @@ def scored(prompt, tokens, numerics=None, shift=0.03):
         state = zlib.crc32(token.encode(), state)
 
 
-def damaged(tokens, symptom, onset, draw, prompt=None):
-    """The tokens and the finish reason after a fault strikes at a position."""
+def scored_by_script(script, tokens):
+    """The same, for a model that is sure of a whole answer and of its end."""
+    for place, token in enumerate([*tokens, None]):
+        best = script[place] if place < len(script) else END
+        listed = {best: -0.01, " the": -UNLISTED / 2}
+        yield token or best, listed.get(token or best, -UNLISTED), listed
+
+
+def stopped(tokens, stops):
+    """The tokens before the first stop string, and whether there was one."""
+    text = "".join(tokens)
+    places = [text.index(stop) for stop in stops if stop in text]
+    return (cut(text[: min(places)]), True) if places else (tokens, False)
+
+
+def damaged(tokens, symptom, onset, draw, prompt=None, other=None):
+    """The tokens and the finish reason after a fault strikes at a position. `other` is another request's prompt."""
     count = len(tokens) - onset
     if count <= 0:
         return tokens, "length"
@@ -89,6 +118,7 @@ def damaged(tokens, symptom, onset, draw, prompt=None):
     wrong = f" {draw.choice(RARE)}"
     tails = {
         "wrong tokens": lambda: chosen(generate(draw.random(), count)),
+        "another request's text": lambda: chosen(generate(other, len(tokens)))[onset:],
         "slightly wrong": lambda: chosen(generate(prompt, count, noise=1.5, draw=draw, so_far=tokens[:onset])),
         "one wrong token": lambda: [wrong, *chosen(generate(prompt, count - 1, so_far=[*tokens[:onset], wrong]))],
         "loop": lambda: [wrong] * count,
@@ -108,7 +138,7 @@ def logprob_entries(rows):
     return [
         {
             "token": tokens[0],
-            "logprob": -0.3,
+            "logprob": -0.3 - gaps[0],
             "top_logprobs": [{"token": token, "logprob": -0.3 - gap} for token, gap in zip(tokens, gaps, strict=True)],
         }
         for tokens, gaps in rows
