@@ -123,6 +123,8 @@ def test_a_tables_versions_keep_their_last_zero():
         ("name: x\nprograms: x", "programs in .*mine.yaml must be a list, not 'x'"),
         ("name: x\nsuspects: [{name: --a, wieght: 2}]", r"suspects\[0\] in .*did you mean weight"),
         ("name: x\nsuspects: [{name: --a, weight: high}]", r"suspects\[0\].weight in .* must be a number"),
+        ("name: x\nsuspects: [{name: --a, pointed_to_by: [canceled]}]", "for --a in .*did you mean cancelled"),
+        ("name: x\nsuspects: [{name: --a, pointed_to_by: [plain]}]", "unknown trigger 'plain'"),
         ("name: x\nconflicts: [{cause: a}]", "needs `remedy`"),
         ("name: x\nversion_at: {path: /v, kye: v}", "did you mean key"),
     ],
@@ -131,6 +133,33 @@ def test_a_bad_table_names_the_cause(table, message):
     Path("mine.yaml").write_text(table)
     with pytest.raises(bl.InputError, match=message):
         board("x --port {port}", engine="mine.yaml")
+
+
+@pytest.mark.parametrize(
+    ("command", "trigger", "first"),
+    [
+        ("vllm serve M", "prefix", "--enable-prefix-caching"),
+        ("vllm serve M --enable-lora", "adapters", "--enable-lora"),
+        ("sglang serve --model M", "staggered", "--disable-overlap-schedule"),
+        ("trtllm-serve M", "padding", "cuda_graph_config"),
+        ("llama-server -m M --spec-type ngram-simple", "json", "--spec-type"),
+        ("transformers serve M --cb-max-batch-tokens 64", "mixed", "--cb-max-batch-tokens"),
+    ],
+)
+def test_a_trigger_points_to_its_suspect(command, trigger, first):
+    assert [option.name for option in board(command).options if trigger in option.pointed_to_by] == [first]
+
+
+@pytest.mark.parametrize("working", [None, "vllm serve M"])
+def test_options_that_size_the_cache_are_marked(working):
+    options = board("vllm serve M --kv-cache-dtype fp8 --block-size 32 --enable-dbo", working).options
+    assert [option.name for option in options if option.sizes_cache] == ["--kv-cache-dtype", "--block-size"]
+
+
+def test_every_adapter_goes_with_lora():
+    switches = board("""vllm serve --enable-lora --lora-modules a=x/a b=x/b '{"name": "c"}' org/m --max-loras 3""")
+    off = switches.with_dependents(["--enable-lora"])
+    assert str(switches.setup(off)) == "vllm serve org/m --host 127.0.0.1 --port {port}"
 
 
 def test_every_need_names_a_suspect():

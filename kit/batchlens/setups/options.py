@@ -154,6 +154,8 @@ def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine:
         needs=(needed,) if needed else (),
         weight=suspect.weight,
         shown_on=suspect.shown_on if reaches_safe else None,
+        pointed_to_by=tuple(suspect.pointed_to_by),
+        sizes_cache=suspect.sizes_cache,
     )
 
 

@@ -17,6 +17,7 @@ PROGRAM: Key = ("program",)
 POSITIONAL: Key = ("positional",)
 ADDRESS: set[Key] = {("flag", "port"), ("flag", "host")}
 _SWITCH = re.compile(r"--(?:trust|enable|disable|no|enforce)[-_]")
+_LIST_ITEM = re.compile(r'\d+|[\w.-]+=.+|\{\s*".+', re.DOTALL)  # a number, NAME=PATH or JSON
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(?==|$)")
 
 
@@ -65,8 +66,9 @@ def pieces(command: tuple[str, ...], engine: Engine, positional: Collection[str]
     groups: list[tuple[Key, list[str]]] = [(PROGRAM, list(command[:end]))]
     for word in command[end:]:
         key, words = groups[-1]
-        # Past a known engine's first argument, only numbers go on a list: a model's name may come last.
-        full = key in switches or "=" in words[0] or (len(words) > 1 and engine.programs and not word.isdigit())
+        # Past a known engine's first argument, a plain word is no part of a list: a model's name may come last.
+        past_list = len(words) > 1 and engine.programs and not _LIST_ITEM.fullmatch(word)
+        full = key in switches or "=" in words[0] or past_list
         full = full or key in ADDRESS and len(words) > 1 or "/" in word and bool(_SWITCH.match(words[0]))
         if flag := _FLAG.match(word):
             groups.append((flag_key(flag[0], engine)[0], [word]))

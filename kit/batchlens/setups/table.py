@@ -17,6 +17,24 @@ from ..inputs.yaml_text import NULL
 from .setup import OMIT
 
 TABLES = Path(__file__).with_name("tables")
+# The triggers that may point to a suspect: the traffic shapes, and `padding` for a fault that spares powers of two.
+POINTERS = (
+    "fresh",
+    "mixed",
+    "soak",
+    "prefix",
+    "staggered",
+    "cancelled",
+    "long",
+    "crowded",
+    "sampling",
+    "json",
+    "tools",
+    "images",
+    "turns",
+    "adapters",
+    "padding",
+)
 # YAML would read version 0.20 as the number 0.2.
 _TEXT_PLACES = {r"(\w+/\d+/)?(since|until|version)": NULL}
 
@@ -61,6 +79,8 @@ class Suspect:
     when: str | None = None
     feature: str | None = None
     shown_on: str | None = None
+    pointed_to_by: list[str] = field(default_factory=list)
+    sizes_cache: bool = False
     since: str | None = None
     until: str | None = None
 
@@ -117,6 +137,12 @@ def _read(path: Path) -> Engine:
     engine = validated(Engine, table, str(path))
     if "name" not in table:
         raise InputError(f"{path} needs `name`")
+    for suspect in engine.suspects:
+        for pointer in suspect.pointed_to_by:
+            if pointer not in POINTERS:
+                raise InputError(
+                    f"unknown trigger {pointer!r} for {suspect.name} in {path}; {suggestion(pointer, POINTERS)}"
+                )
     return engine
 
 

@@ -18,6 +18,7 @@ aliases:
   --cache-ram: [-cram]
   --no-repack: [-nr]
   --fit: [-fit]
+  --backend-sampling: [-bs]
 caps: [--parallel]
 context: [--ctx-size]
 version_at: {path: /props, key: build_info}
@@ -25,26 +26,31 @@ batch_metric: llamacpp:requests_processing
 solo_fields: []
 
 suspects:
-  - {name: --cache-prompt, weight: 6, default: true, safe: false}
-  - {name: --cache-reuse, weight: 3, default: 0, needs: --cache-prompt}
-  - {name: --cache-ram, weight: 2, default: 8192, safe: 0}
-  - {name: --spec-type, weight: 5, default: none}
-  - {name: --flash-attn, feature: flash, weight: 5, default: auto, safe: "off"}
-  - {name: --cache-type-k, weight: 4, default: f16}
-  - {name: --cache-type-v, weight: 4, default: f16, needs: --flash-attn}
+  - {name: --cache-prompt, weight: 6, default: true, safe: false, pointed_to_by: [prefix, turns, cancelled]}
+  - {name: --cache-reuse, weight: 3, default: 0, needs: --cache-prompt, pointed_to_by: [prefix, turns]}
+  - {name: --cache-ram, weight: 2, default: 8192, safe: 0, pointed_to_by: [prefix, turns, soak]}
+  - {name: --spec-type, weight: 5, default: none, pointed_to_by: [json, tools, sampling]}
+  - {name: --flash-attn, feature: flash, weight: 5, default: auto, safe: "off", pointed_to_by: [mixed, long]}
+  - {name: --cache-type-k, weight: 4, default: f16, pointed_to_by: [long]}
+  - {name: --cache-type-v, weight: 4, default: f16, needs: --flash-attn, pointed_to_by: [long]}
   # Without -np there are four slots and the cache is unified whatever the flag says.
   - {name: --kv-unified, weight: 3, default: true, safe: false, pins: {--parallel: 4},
-     when: '(?s)-kvu|--kv.unified|\A(?!.*(?:-np|--parallel)[ =]\d)'}
-  - {name: --ctx-size, weight: 3, default: 0}
-  - {name: --cont-batching, weight: 2, default: true, safe: false}
-  - {name: --batch-size, default: 2048}
-  - {name: --ubatch-size, default: 512}
+     when: '(?s)-kvu|--kv.unified|\A(?!.*(?:-np|--parallel)[ =]\d)',
+     pointed_to_by: [crowded, staggered], sizes_cache: true}
+  - {name: --ctx-size, weight: 3, default: 0, pointed_to_by: [crowded, long], sizes_cache: true}
+  - {name: --cont-batching, weight: 2, default: true, safe: false, pointed_to_by: [staggered, cancelled]}
+  - {name: --batch-size, default: 2048, pointed_to_by: [mixed, fresh, crowded]}
+  - {name: --ubatch-size, default: 512, pointed_to_by: [mixed, fresh, crowded]}
   - {name: --repack, default: true, safe: false}
   - {name: --fit, default: "on", safe: "off"}
-  - {name: LLAMA_GRAPH_REUSE_DISABLE, default: 0, safe: 1}
-  - {name: GGML_CUDA_DISABLE_GRAPHS, weight: 3, default: 0, safe: 1, when: &gpu '-ngl|gpu-layers|CUDA'}
+  - {name: LLAMA_GRAPH_REUSE_DISABLE, default: 0, safe: 1, pointed_to_by: [staggered]}
+  - {name: GGML_CUDA_DISABLE_GRAPHS, weight: 3, default: 0, safe: 1, when: &gpu '-ngl|gpu-layers|CUDA',
+     pointed_to_by: [padding]}
   - {name: GGML_CUDA_DISABLE_FUSION, default: 0, safe: 1, when: *gpu}
   - {name: GGML_CUDA_PDL, default: 1, safe: 0, when: *gpu}
+  - {name: --context-shift, weight: 2, default: false, pointed_to_by: [long, crowded]}
+  - {name: --backend-sampling, weight: 2, default: false, pointed_to_by: [sampling, json]}
+  - {name: --lora, weight: 2, pointed_to_by: [adapters]}
 
 conflicts:
   - when: '(?=.*(?:-ctv|--cache-type-v) i?q)(?=.*(?:-fa|--flash-attn) off)'

@@ -23,24 +23,29 @@ dialects:
 suspects:
   # In 0.19 serving turns overlap on, but any pytorch_backend_config block resets it to off.
   - {name: pytorch_backend_config.enable_overlap_scheduler, feature: overlap, until: 0.20.0rc2, weight: 4,
-     default: true, safe: false, when: '(?s)enable_overlap_scheduler|\A(?!.*pytorch_backend_config)'}
+     default: true, safe: false, when: '(?s)enable_overlap_scheduler|\A(?!.*pytorch_backend_config)',
+     pointed_to_by: [staggered, cancelled, sampling]}
   - {name: pytorch_backend_config.disable_overlap_scheduler, feature: overlap, since: 0.20.0rc2, until: 0.21rc0,
-     weight: 4, default: false, safe: true, shown_on: disable_overlap_scheduler=False}
+     weight: 4, default: false, safe: true, shown_on: disable_overlap_scheduler=False,
+     pointed_to_by: [staggered, cancelled, sampling]}
   - {name: disable_overlap_scheduler, feature: overlap, since: 0.21rc0, weight: 4, default: false, safe: true,
-     shown_on: disable_overlap_scheduler=False}
+     shown_on: disable_overlap_scheduler=False, pointed_to_by: [staggered, cancelled, sampling]}
 
-  - {name: pytorch_backend_config.use_cuda_graph, feature: graphs, until: 0.21rc0, weight: 3, default: false, safe: false}
-  - {name: use_cuda_graph, feature: graphs, since: 0.21rc0, until: 1.0rc0, weight: 3, default: false, safe: false}
+  - {name: pytorch_backend_config.use_cuda_graph, feature: graphs, until: 0.21rc0, weight: 3, default: false, safe: false,
+     pointed_to_by: [padding]}
+  - {name: use_cuda_graph, feature: graphs, since: 0.21rc0, until: 1.0rc0, weight: 3, default: false, safe: false,
+     pointed_to_by: [padding]}
   - {name: cuda_graph_config, feature: graphs, since: 1.0rc0, weight: 3, default: {}, safe: null,
-     shown_on: cuda_graph_config=CudaGraphConfig}
+     shown_on: cuda_graph_config=CudaGraphConfig, pointed_to_by: [padding]}
 
   - {name: pytorch_backend_config.cuda_graph_padding_enabled, feature: padding, until: 0.21rc0, weight: 3,
-     default: false, safe: false, needs: pytorch_backend_config.use_cuda_graph}
+     default: false, safe: false, needs: pytorch_backend_config.use_cuda_graph, pointed_to_by: [padding]}
   - {name: cuda_graph_padding_enabled, feature: padding, since: 0.21rc0, until: 1.0rc0, weight: 3,
-     default: false, safe: false, needs: use_cuda_graph}
+     default: false, safe: false, needs: use_cuda_graph, pointed_to_by: [padding]}
   - {name: cuda_graph_config.padding_enabled, feature: padding, since: 1.0rc0, until: 1.0rc4, weight: 3,
-     default: false, safe: false, needs: cuda_graph_config}
+     default: false, safe: false, needs: cuda_graph_config, pointed_to_by: [padding]}
   - name: cuda_graph_config.enable_padding
+    pointed_to_by: [padding]
     feature: padding
     since: 1.0rc4
     weight: 3
@@ -54,29 +59,38 @@ suspects:
         unless: [cuda_graph_config.batch_sizes, cuda_graph_config.max_batch_size]
 
   - {name: enable_chunked_prefill, feature: chunking, weight: 4, default: false, safe: false,
-     shown_on: enable_chunked_prefill=True}
+     shown_on: enable_chunked_prefill=True, pointed_to_by: [mixed, fresh, crowded]}
   - {name: kv_cache_config.enable_block_reuse, feature: reuse, weight: 6, default: true, safe: false,
-     shown_on: enable_block_reuse=True}
+     shown_on: enable_block_reuse=True, pointed_to_by: [prefix, turns, cancelled]}
   - {name: kv_cache_config.enable_partial_reuse, since: 1.0rc0, weight: 2, default: true, safe: false,
-     needs: kv_cache_config.enable_block_reuse}
-  - {name: speculative_config, feature: speculation, weight: 5, shown_on: 'speculative_config=(?!None)'}
-  - {name: pytorch_backend_config.kv_cache_dtype, feature: cache type, until: 0.21rc0, weight: 4, default: auto, safe: auto}
-  - {name: kv_cache_dtype, feature: cache type, since: 0.21rc0, until: 1.0rc0, weight: 4, default: auto}
-  - {name: kv_cache_config.dtype, feature: cache type, since: 1.0rc0, weight: 4, default: auto}
-  - {name: enable_attention_dp, weight: 2, default: false, safe: false}
-  - {name: pytorch_backend_config.attn_backend, feature: attention, until: 0.21rc0, weight: 5, default: TRTLLM, safe: TRTLLM}
-  - {name: attn_backend, feature: attention, since: 0.21rc0, weight: 5, default: TRTLLM}
+     needs: kv_cache_config.enable_block_reuse, pointed_to_by: [prefix, turns]}
+  - {name: speculative_config, feature: speculation, weight: 5, shown_on: 'speculative_config=(?!None)',
+     pointed_to_by: [json, tools, sampling]}
+  - {name: pytorch_backend_config.kv_cache_dtype, feature: cache type, until: 0.21rc0, weight: 4, default: auto, safe: auto,
+     pointed_to_by: [long], sizes_cache: true}
+  - {name: kv_cache_dtype, feature: cache type, since: 0.21rc0, until: 1.0rc0, weight: 4, default: auto,
+     pointed_to_by: [long], sizes_cache: true}
+  - {name: kv_cache_config.dtype, feature: cache type, since: 1.0rc0, weight: 4, default: auto,
+     pointed_to_by: [long], sizes_cache: true}
+  - {name: enable_attention_dp, weight: 2, default: false, safe: false, pointed_to_by: [padding], sizes_cache: true}
+  - {name: pytorch_backend_config.attn_backend, feature: attention, until: 0.21rc0, weight: 5, default: TRTLLM, safe: TRTLLM,
+     pointed_to_by: [mixed, long]}
+  - {name: attn_backend, feature: attention, since: 0.21rc0, weight: 5, default: TRTLLM, pointed_to_by: [mixed, long]}
   - {name: moe_config.backend, since: 1.0rc0, weight: 2, default: AUTO}
   - {name: allreduce_strategy, since: 1.0rc0, default: AUTO, safe: NCCL,
      when: '--(?:tp_size|tensor_parallel_size)[ =](?!1\b)'}
   - {name: enable_autotuner, since: 1.0rc4, default: true, safe: false}
   - {name: torch_compile_config, since: 1.0rc0, weight: 2}
   - {name: --enable_chunked_prefill, feature: chunking, since: 1.0rc0, weight: 4, default: false,
-     shown_on: enable_chunked_prefill=True}
-  - {name: --kv_cache_dtype, since: 1.0rc0, weight: 4, default: auto}
-  - {name: --enable_attention_dp, since: 1.0rc0, weight: 2, default: false}
+     shown_on: enable_chunked_prefill=True, pointed_to_by: [mixed, fresh, crowded]}
+  - {name: --kv_cache_dtype, since: 1.0rc0, weight: 4, default: auto, pointed_to_by: [long], sizes_cache: true}
+  - {name: --enable_attention_dp, since: 1.0rc0, weight: 2, default: false, pointed_to_by: [padding], sizes_cache: true}
   - {name: TRTLLM_ENABLE_PDL, until: 1.2rc0, default: 0, safe: 0}
   - {name: TRTLLM_ENABLE_PDL, since: 1.2rc0, default: 1, safe: 0}
+  - {name: kv_cache_config.host_cache_size, weight: 2, default: 0, pointed_to_by: [prefix, turns, crowded, soak],
+     sizes_cache: true}
+  - {name: lora_config, weight: 3, pointed_to_by: [adapters]}
+  - {name: guided_decoding_backend, pointed_to_by: [json, tools]}
 
 conflicts:
   - features: [chunking]
