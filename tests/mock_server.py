@@ -4,18 +4,19 @@ import argparse
 import itertools
 import json
 import os
-import random
 import signal
 import subprocess
 import sys
 import threading
 import time
 import zlib
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import toy_model
 
 MISBEHAVIOURS = ("429", "500", "html", "crash", "hang", "endless", "endless line", "broken event", "break")
+PACED_TRIGGERS = ("cancelled", "staggered")
 
 
 def parse(arguments):
@@ -26,7 +27,7 @@ def parse(arguments):
     add("--symptom", default="flood", help="one of the toy model's, or a way to misbehave")
     add("--rate", type=float, default=0.5)
     add("--window", type=int, nargs=2, default=(4, 10**6), help="the batch sizes that fail")
-    add("--trigger", choices=["unseen", "long", "prefix", "uptime", "thirds"])
+    add("--trigger", choices=["unseen", "long", "prefix", "uptime", "thirds", *PACED_TRIGGERS])
     add("--sticky", action="store_true")
     add("--cache", choices=["salted", "shared"], help="a prefix cache that keeps damage")
     add("--noise", type=float, default=0)
@@ -37,6 +38,7 @@ def parse(arguments):
     add("--dies-scoring", action="store_true")
     add("--changes", action="store_true", help="from its first batch on it is another model, alone too")
     add("--no-logprobs", action="store_true")
+    add("--sees", action="store_true", help="it takes pictures; without this, it refuses them")
     add("--pace", type=float, default=0, help="seconds a token")
     add("--gather", type=float, default=0.02, help="seconds that a request waits for others to join its batch")
     add("--serial", action="store_true")
@@ -44,6 +46,8 @@ def parse(arguments):
     add("--stubborn", action="store_true", help="ignore SIGTERM, and keep a detached child that does too")
     add("--journal", help="a file that gets a line for each launch and request")
     options, others = parser.parse_known_args(arguments)
+    if options.trigger in PACED_TRIGGERS and not options.pace:
+        parser.error(f"--trigger {options.trigger} needs --pace")
     on = {word.lstrip("-") for word in others} | {"always"}
     options.faulty = any(on.issuperset(cause.split("+")) for cause in options.causes.split(",") if cause)
     return options
@@ -54,7 +58,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, options, handler):
         super().__init__(("127.0.0.1", options.port), handler)
-        self.options, self.active, self.seen, self.served, self.spoilt = options, {}, set(), 0, False
+        self.options, self.active, self.seen, self.served, self.spoilt = options, {}, Counter(), 0, False
         self.poisoned, self.count, self.texts = set(), itertools.count(), {}
         self.changed = False
         self.lock, self.turn = threading.Lock(), threading.Lock()
@@ -70,6 +74,10 @@ class Server(ThreadingHTTPServer):
 
 
 class Handler(BaseHTTPRequestHandler):
+    mid_answer = False
+    joined_late = False  # it arrived while another was in mid-answer
+    deserted = False  # another's client hung up while it was in flight
+
     def log_message(self, *arguments):
         pass
 
@@ -88,6 +96,8 @@ class Handler(BaseHTTPRequestHandler):
         server, options = self.server, self.server.options
         if options.api_key and self.headers["Authorization"] != f"Bearer {options.api_key}":
             return self.reply(401, {"error": {"message": f"bad key {self.headers['Authorization']}"}})
+        if not options.sees and '"image_url"' in json.dumps(body.get("messages")):
+            return self.reply(400, {"object": "error", "message": "toy is not a multimodal model"})
         if refusal := self.refusal(body):
             return self.reply(400, {"object": "error", "message": refusal})
         if self.path == "/tokenize" or "prompt_logprobs" in body or "input_ids" in body:
@@ -98,11 +108,14 @@ class Handler(BaseHTTPRequestHandler):
         prompt, so_far = self.question(body)
         arrived = time.time()
         with server.lock:
+            self.joined_late = any(other.mid_answer for other in server.active)
             server.active[self] = prompt
         time.sleep(0 if so_far else options.gather)
         with server.lock:
             batch, unseen = list(server.active.values()), prompt not in server.seen
-            server.seen.add(prompt)
+            server.seen[prompt] += 1
+            # Threads arrive in any order, so each request has draws of its own, and a test repeats.
+            self.draw = toy_model.seeded(prompt, server.seen[prompt])
             server.served += 1
         server.note(batch=len(batch), arrived=arrived, fields=sorted(body))
         cached = prompt, body.get("cache_salt") if options.cache == "salted" else None
@@ -110,9 +123,11 @@ class Handler(BaseHTTPRequestHandler):
         if struck and options.cache:
             server.poisoned.add(cached)
         try:
-            self.answer(body, prompt, so_far, len(batch), struck)
+            self.answer(body, prompt, so_far, batch, struck)
         except ConnectionError:
-            pass
+            server.note(hung_up=prompt)
+            for other in list(server.active):
+                other.deserted = True
         finally:
             server.active.pop(self, None)
         return None
@@ -124,8 +139,9 @@ class Handler(BaseHTTPRequestHandler):
             known = [prompt for prompt in list(self.server.seen) if resumes and body["prompt"].startswith(prompt)]
             prompt = min(known, key=len, default=body["prompt"])
             return prompt, body["prompt"][len(prompt) :]
-        first, last = body["messages"][0], body["messages"][-1]
-        return str(first["content"]), last["content"] if resumes and last["role"] == "assistant" else ""
+        messages = list(body["messages"])
+        begun = messages.pop()["content"] if messages[-1]["role"] == "assistant" else ""
+        return "\n".join(str(message.get("content")) for message in messages), begun if resumes else ""
 
     def score(self, body):
         """As vLLM and SGLang do. A whole prompt is one token here."""
@@ -167,20 +183,22 @@ class Handler(BaseHTTPRequestHandler):
             "prefix": len({other[:200] for other in batch}) == 1 and len(prompt) > 200,
             "uptime": server.served > 200,
             "thirds": next(server.count) % 3 == 0,
+            "cancelled": self.deserted,
+            "staggered": self.joined_late,
         }[options.trigger]
         loaded = options.window[0] <= len(batch) <= options.window[1]
-        struck = server.spoilt or options.faulty and triggered and loaded and random.random() < options.rate
+        struck = server.spoilt or options.faulty and triggered and loaded and self.draw.random() < options.rate
         server.spoilt = struck and options.sticky
         return struck
 
     def written(self, body, prompt, so_far, batch):
         options, length = self.server.options, body.get("max_tokens") or body["max_completion_tokens"]
-        seed = random.random() if body.get("temperature") else prompt
+        seed = self.draw.random() if body.get("temperature") else prompt
         self.server.changed |= options.changes and batch > 1
         seed = (seed, "changed") if self.server.changed else seed
         if not options.penalised and not body.get("repetition_penalty"):
             noise = options.noise if batch >= options.noise_from else 0
-            rows = toy_model.generate(seed, length, noise, so_far=[so_far])
+            rows = toy_model.generate(seed, length, noise, draw=self.draw, so_far=[so_far])
             return toy_model.chosen(rows), toy_model.logprob_entries(rows)
         tokens, entries = toy_model.cut(so_far), []
         for _ in range(length):
@@ -191,11 +209,11 @@ class Handler(BaseHTTPRequestHandler):
 
     def answer(self, body, prompt, so_far, batch, struck):
         options = self.server.options
-        (tokens, entries), finish = self.written(body, prompt, so_far, batch), "length"
+        (tokens, entries), finish = self.written(body, prompt, so_far, len(batch)), "length"
         if struck and options.symptom in MISBEHAVIOURS:
             return self.misbehave(options.symptom)
         if struck:
-            tokens, finish = toy_model.damaged(tokens, options.symptom, random.randint(*options.onset), random, prompt)
+            tokens, finish = self.damaged(tokens, prompt)
         if not body.get("logprobs") or options.no_logprobs or struck:
             entries = []
         gives_ids = body.get("return_token_ids") and options.reads == "score"
@@ -208,8 +226,18 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(200, self.chunk("message", tokens, entries, finish, ids) | opening | {"usage": usage})
         self.reply(200, "", "text/event-stream")
         with self.server.turn if options.serial else threading.Lock():
-            for index in range(len(tokens)):
+            index = 0
+            while index < len(tokens):
+                self.mid_answer = 2 <= index < 0.75 * len(tokens)
+                if options.trigger == "cancelled" and self.deserted and not struck:
+                    struck, self.deserted = self.strikes(prompt, batch, unseen=False), False
+                    if struck and options.symptom in MISBEHAVIOURS:
+                        return self.break_stream(options.symptom)
+                    if struck:
+                        (tokens, finish), entries = self.damaged(tokens, prompt, sent=index), []
+                        ids = self.server.ids(tokens) if gives_ids else []
                 one = slice(index, index + 1)
+                index += 1
                 self.event(self.chunk("delta", tokens[one], entries[one], None, ids[one]) | opening)
                 time.sleep(options.pace) if options.pace else None
         time.sleep(0 if so_far else options.gather)
@@ -217,6 +245,11 @@ class Handler(BaseHTTPRequestHandler):
         self.event(self.chunk("delta", "", [], finish))
         self.event({"object": "chat.completion.chunk", "choices": [], "usage": usage})
         return self.wfile.write(b"data: [DONE]\n\n")
+
+    def damaged(self, tokens, prompt, sent=0):
+        options = self.server.options
+        onset = max(sent, self.draw.randint(*options.onset))
+        return toy_model.damaged(tokens, options.symptom, onset, self.draw, prompt)
 
     def chunk(self, key, tokens, entries, finish, ids=()):
         text = toy_model.text_of(tokens)
@@ -234,6 +267,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(200, "<html><h1>Bad gateway</h1></html>", "text/html")
         self.reply(200, "", "text/event-stream")
         self.event(self.chunk("delta", "The", [], None))
+        return self.break_stream(how)
+
+    def break_stream(self, how):
         if how == "crash":
             print("RuntimeError: CUDA error: an illegal memory access was encountered", flush=True)
             os._exit(1)

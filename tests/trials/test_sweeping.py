@@ -120,7 +120,8 @@ def test_the_best_way_that_works_finds_late_damage_behind_drift(flags, keys, way
     fault = "--causes always --symptom 'wrong tokens' --onset 60 60 --noise 0.2 --gather 0.01"
     run = swept(f"{flags} {fault}", [8], prompts=8, max_tokens=90, **keys)
     assert (run.verdict, run.capture.trial.way) == ("corrupt", way)
-    assert abs(run.outputs.query("corrupt").onset.median() - 60) <= 2
+    tolerance = 12 if way == "resuming without logprobs" else 2  # by text alone, a near tie can pass for the onset
+    assert abs(run.outputs.query("corrupt").onset.median() - 60) <= tolerance
 
 
 def test_a_server_that_starts_its_answer_again_is_not_trusted_to_resume():
