@@ -68,6 +68,13 @@ class ConfigPlace(TypedDict, total=False):
 
 
 @with_config(KNOWN_KEYS_ONLY)
+class SizePlace(TypedDict, total=False):
+    pattern: str
+    path: str
+    settings: list[str]
+
+
+@with_config(KNOWN_KEYS_ONLY)
 @dataclass(frozen=True)
 class Suspect:
     name: str
@@ -106,6 +113,9 @@ class Engine:
     effective: ConfigPlace | None = None
     batch_log: str | None = None
     batch_metric: str | None = None
+    context_at: list[SizePlace] = field(default_factory=list)
+    cache_at: list[SizePlace] = field(default_factory=list)
+    adapter_name: str = "{id}"
     reset_cache: str | None = None
     solo_fields: list[str] = field(default_factory=lambda: ["cache_salt", "prompt_logprobs"])
     logprobs_unsafe: str | None = None

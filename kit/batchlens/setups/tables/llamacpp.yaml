@@ -22,6 +22,11 @@ aliases:
 caps: [--parallel]
 context: [--ctx-size]
 version_at: {path: /props, key: build_info}
+context_at:
+  - {path: /props, pattern: '"n_ctx": ?(\d+)'}  # of one slot
+cache_at:
+  - {settings: [--ctx-size]}
+  - {pattern: '(?s)kv_unified = true.*?new slot, n_ctx = (\d+)'}
 batch_metric: llamacpp:requests_processing
 solo_fields: []
 

@@ -14,6 +14,10 @@ context: [--context-length]
 ready: /ready
 version_at: {path: /server_info, key: version}
 effective: {path: /server_info}
+cache_at:
+  - {pattern: 'max_total_num_tokens=(\d+)'}
+  - {path: /server_info, pattern: '"max_total_num_tokens": ?(\d+)'}
+adapter_name: '{parent}:{id}'  # under its listed name alone, the base model answers
 batch_metric: sglang:num_running_reqs  # with --enable-metrics
 reset_cache: /flush_cache
 solo_fields: [cache_salt]

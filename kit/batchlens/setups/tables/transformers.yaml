@@ -2,6 +2,8 @@ name: transformers
 programs: [transformers]
 config_flags: []
 caps: [--continuous-batching]
+cache_at:
+  - {settings: [--cb-num-blocks, --cb-block-size]}
 solo_fields: []
 # /v1/models lists the download cache.
 lists_its_model: false

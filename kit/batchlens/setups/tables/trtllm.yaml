@@ -11,6 +11,8 @@ context: [--max_seq_len, max_seq_len]
 token_budget: --max_num_tokens
 version_at: {path: /version, key: version}
 effective: {log: "LLM Args:"}
+cache_at:
+  - {pattern: 'max tokens in paged KV cache \((\d+)\)'}
 batch_log: 'num_scheduled_requests(?::| =) (\d+)'
 solo_fields: [cache_salt]
 # With speculation, a request for logprobs can fail every request in flight. A wrapper may name only the method.

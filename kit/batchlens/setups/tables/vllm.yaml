@@ -21,6 +21,10 @@ context: [--max-model-len]
 token_budget: --max-num-batched-tokens
 version_at: {path: /version, key: version}
 effective: {log: Initializing a V1 LLM engine}
+cache_at:
+  - {pattern: 'KV cache size: ([\d,]+) tokens'}
+  - {path: /metrics, pattern: 'kv_cache_size_tokens="(\d+)"'}
+  - {path: /metrics, pattern: '\bblock_size="(\d+)".*\bnum_gpu_blocks="(\d+)"'}
 batch_metric: vllm:num_requests_running
 reset_cache: /reset_prefix_cache  # with VLLM_SERVER_DEV_MODE=1
 
