@@ -86,3 +86,19 @@ def test_a_function_name_that_is_repeated_or_split(names):
     deltas = [{"tool_calls": [{"function": {"name": n, "arguments": a}}]} for n, a in zip(names, "{}", strict=True)]
     output = read(stream(*({"delta": delta} for delta in deltas), {"finish_reason": "tool_calls"}))
     assert output.tool_calls == [{"name": "look_up", "arguments": "{}"}]
+
+
+def test_a_hang_up_keeps_the_text_so_far_wherever_it_falls():
+    body = BODIES["chat_stream_logprobs"]
+    for end in range(0, len(body), 37):
+        parser = Parser()
+        parser.feed(body[:end])
+        parser.hang_up()
+        output = parser.output(Request())
+        assert not output.error and read(body).text.startswith(output.text)
+        assert output.cancelled or (output.text, output.finish_reason) == (read(body).text, "length")
+
+
+def test_an_answer_that_the_server_cancels_is_an_error():
+    output = read(stream({"delta": {"content": "a"}, "finish_reason": "cancelled"}))
+    assert output.error and not output.cancelled

@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from ..setups.table import Engine
 from .address import Server
 
 _TOO_BRIEF = 0.03  # seconds
+_SECONDS_TO_IDLE = 5
 
 
 @contextmanager
@@ -19,9 +21,8 @@ def watching_batches(server: Server, engine: Engine) -> Iterator[Callable[[Seque
     gauged, over = [0], threading.Event()
 
     def watch() -> None:
-        while not over.wait(0.25) and (response := server.call("/metrics")) and response.is_success:
-            values = re.findall(rf"(?m)^{engine.batch_metric}(?:\{{.*\}})? ([\d.]+)", response.text)
-            gauged.extend(int(float(value)) for value in values)
+        while not over.wait(0.25) and (running := _gauged(server, engine)) is not None:
+            gauged.extend(running)
 
     def largest(outputs: Sequence[Output]) -> int:
         return max(_logged(server, engine)[logged_before:], default=0) or max(decoded_together(outputs), *gauged)
@@ -32,6 +33,23 @@ def watching_batches(server: Server, engine: Engine) -> Iterator[Callable[[Seque
         yield largest
     finally:
         over.set()
+
+
+def wait_until_idle(server: Server, engine: Engine) -> None:
+    """A server takes a moment to notice a hang-up. One that has other users may never be idle."""
+    deadline = time.monotonic() + _SECONDS_TO_IDLE
+    while engine.batch_metric and any(_gauged(server, engine) or ()) and time.monotonic() < deadline:
+        if server.stop.wait(0.1):
+            return
+
+
+def _gauged(server: Server, engine: Engine) -> list[int] | None:
+    """How many requests each of its engines is running now; None if it serves no metrics."""
+    response = server.call("/metrics")
+    if response is None or not response.is_success:
+        return None
+    values = re.findall(rf"(?m)^{engine.batch_metric}(?:\{{.*\}})? ([\d.]+)", response.text)
+    return [int(float(value)) for value in values]
 
 
 def _logged(server: Server, engine: Engine) -> list[int]:

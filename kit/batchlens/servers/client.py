@@ -1,27 +1,65 @@
 """A server over HTTP, as a trial sees it."""
 
+import hashlib
 import re
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..records import Output, Request, Traits
+from ..records import TIMING, Output, Reading, Request, Traits
 from ..setups.table import Engine, known_engines
-from ..words import Symptom
+from ..words import Extent, Symptom, Way
 from .address import Server
-from .batch_size import watching_batches
+from .batch_size import wait_until_idle, watching_batches
 from .dialects import Line, readers
 from .launch import Stopped
 from .protocol import Answers, DiedReading, Launch, Reader, Tick
 from .sending import send
+from .traits import adapters_among, read_traits
 from .wire import json_of
 
 READING_SECONDS = 300.0
 _REFUSED = re.compile(r"HTTP (400|422|501)|logprob")
 _IDS = {"return_token_ids": True}
+_NO_TIMING: dict[str, Any] = dict.fromkeys(TIMING)
+_BUSY_SECONDS = 2.0  # a dead server turns a call down sooner than this
+
+
+class _Ticker:
+    """Passes progress on about once a second, however short or long the requests are."""
+
+    def __init__(self) -> None:
+        self._ticked = time.monotonic()
+
+    def following(self, earlier: Sequence[Output], tick: Tick | None) -> Tick:
+        """A tick that counts on from the outputs which have ended already."""
+
+        def paced(ended: int, tokens: int) -> None:
+            if tick and time.monotonic() - self._ticked >= 1:
+                self._ticked = time.monotonic()
+                tick(len(earlier) + ended, sum(output.tokens for output in earlier) + tokens)
+
+        return paced
+
+
+@dataclass(frozen=True)
+class _Lacking:
+    """A referee's reader. Without an adapter, it would find every answer of that adapter wrong."""
+
+    reader: Reader
+    adapters: frozenset[str]
+
+    @property
+    def way(self) -> Way:
+        return self.reader.way
+
+    def read(self, output: Output, extent: Extent, fork: int | None = None) -> Reading | None:
+        if str((output.fields or {}).get("model")) in self.adapters:
+            return None
+        return self.reader.read(output, extent, fork)
 
 
 class Client:
@@ -42,15 +80,18 @@ class Client:
         guessed = (known for known in known_engines().values() if owner and known.owned_by == owner)
         self.engine = engine if engine.programs else next(guessed, engine)
         # Among several models that a server merely offers, it must choose, or the user.
-        named = models and self.engine.lists_its_model and (len(models) == 1 or self.engine.owned_by)
-        self._model = {"model": models[0].get("id")} if named else {}
-        self._listed = [model.get("id") for model in models]
+        bases = [model for model in models if not model.get("parent")]
+        named = bases and self.engine.lists_its_model and (len(bases) == 1 or self.engine.owned_by)
+        self._model = {"model": bases[0].get("id")} if named else {}
+        self._models, self._adapters = models, adapters_among(models, self.engine)
+        self._listed = [*(model.get("id") for model in bases), *self._adapters]
         self._version, self._effective_config = self._read_version(), self._read_effective_config()
         setup_text += f"\n{self._effective_config or ''}"  # a wrapper may hide the config from the command
         self._logprobs = self._logprobs_are_safe(setup_text) if logprobs is None else logprobs
         self._scores = self._logprobs and ("prompt_logprobs" in self.engine.solo_fields or self.engine.name == "sglang")
         self._offers = self._solo_offers()
-        self._gives_ids = False
+        self._offer_worked = self._gives_ids = False
+        self._setup_text, self._ticker = setup_text, _Ticker()
 
     def _logprobs_are_safe(self, setup_text: str) -> bool:
         unsafe = self.engine.logprobs_unsafe
@@ -67,7 +108,7 @@ class Client:
         return [(rivals, extra) for rivals in ((10, 5, 0) if self._logprobs else (0,)) for extra in extras]
 
     def traits(self) -> Traits:
-        return Traits()
+        return read_traits(self._server, self.engine, self._models, self._setup_text)
 
     def send(
         self,
@@ -80,35 +121,43 @@ class Client:
         if concurrency == 1:
             outputs: list[Output] = []
             while len(outputs) < len(requests) and not any(output.failure for output in outputs[-1:]):
-                outputs.append(self._solo(requests[len(outputs)], patience))
+                at_once = replace(requests[len(outputs)], **_NO_TIMING)
+                outputs.append(self._solo(at_once, patience, self._ticker.following(outputs, tick)))
             return Answers(outputs, 1)
         # A burst keeps to the user's own code path, so it asks for no logprobs.
         fields: dict[str, Any] = dict(_IDS) if self._gives_ids else {}
-        if apart and (salt := self._salt().get("cache_salt")):
-            fields["cache_salt"] = f"{salt}{concurrency}"
+        if apart and requests and (salt := self._salt().get("cache_salt")):
+            load = f"{salt} {concurrency} {requests[0].shape}"
+            fields["cache_salt"] = hashlib.sha256(load.encode()).hexdigest()[:16]
         with watching_batches(self._server, self.engine) as largest_batch:
-            outputs = self._send(requests, concurrency, fields, patience)
+            outputs = self._send(requests, concurrency, fields, patience, self._ticker.following([], tick))
+        if any(output.cancelled for output in outputs):
+            wait_until_idle(self._server, self.engine)
         return Answers(outputs, largest_batch(outputs))
 
-    def _solo(self, request: Request, patience: float) -> Output:
-        for offer in self._offers:
+    def _solo(self, request: Request, patience: float, tick: Tick) -> Output:
+        offers = list(self._offers)
+        rivals, extra = offers[0]
+        if self._offer_worked and rivals:
+            offers.append((0, extra))  # for this request alone: llama.cpp refuses logprobs with streamed tools
+        for offer in offers:
             rivals, extra = offer
-            [output] = self._send([request], 1, _asking_for(rivals, request) | extra, patience)
-            if output.failure is Symptom.CRASH and rivals and len(self._offers) > 1:
+            [output] = self._send([request], 1, _asking_for(rivals, request) | extra, patience, tick)
+            if output.failure is Symptom.CRASH and rivals and not self._offer_worked:
                 raise DiedReading  # asking for logprobs can crash a server, and nothing shows that it did not
-            if not output.error:
-                self._offers = [offer]
-                self._gives_ids |= bool(output.token_ids)
+            if not output.error and not self._offer_worked:
+                self._offers, self._offer_worked = [offer], True
+            self._gives_ids |= not output.error and bool(output.token_ids)
             if output.failure or not _REFUSED.search(output.error or ""):
                 break
         return output
 
     def _send(
-        self, requests: Sequence[Request], concurrency: int, fields: dict[str, Any], patience: float
+        self, requests: Sequence[Request], concurrency: int, fields: dict[str, Any], patience: float, tick: Tick
     ) -> list[Output]:
         warming = 0 if self._requests else self._server.launch_seconds
         bodies = [(request, self._model | request.payload() | fields) for request in requests]
-        outputs = send(self._server, bodies, concurrency, self._timeout or patience + warming)
+        outputs = send(self._server, bodies, concurrency, self._timeout or patience + warming, tick)
         self._requests += len(outputs)
         if any(map(_cut_off, outputs)) and self._crashed():
             return [_died(output) if _cut_off(output) else output for output in outputs]
@@ -118,9 +167,12 @@ class Client:
         server = self._server
         time.sleep(0.3)  # a dying server may still hold its socket
         for _ in range(4):
+            asked = time.monotonic()
             up = server.ready(self.engine) if self.engine.programs else server.call("/health") is not None
             if server.exited() or up:
                 return server.exited()
+            if time.monotonic() - asked > _BUSY_SECONDS:  # a long prefill can hold up a health check, and fail it
+                return server.refuses_connections() or server.exited()
             time.sleep(0.5)
         return True
 
@@ -129,7 +181,10 @@ class Client:
         return list(readers(line, self.engine.name, self._scores))
 
     def referees(self) -> list[Reader]:
-        return self._referee.readers() if self._referee else []
+        if not self._referee:
+            return []
+        lacking = frozenset(self._adapters) - frozenset(self._referee._adapters)
+        return [_Lacking(reader, lacking) for reader in self._referee.readers()]
 
     def _model_for(self, request: Request) -> dict[str, Any]:
         """A referee may know the same model by another name."""

@@ -72,6 +72,10 @@ class _SGLang(_VLLM):
     def rate(self, output: Output, prompt: Ids, answer: Ids) -> list[Rated] | None:
         body: Json = {"input_ids": [*prompt, *answer], "sampling_params": {"max_new_tokens": 1, "temperature": 0}}
         body |= {"return_logprob": True, "return_text_in_logprobs": True, "top_logprobs_num": _RIVALS}
+        # Its own endpoint has no `model`, in which an adapter comes after a colon.
+        named = str(self.line.model(output).get("model", "")).partition(":")[2].strip()
+        if adapter := named or output.payload().get("lora_path"):
+            body["lora_path"] = adapter
         try:
             # Scoring from the first token keeps it from reading the radix cache.
             meta = self.line.ask("/generate", body | {"logprob_start_len": 0})["meta_info"]
@@ -134,7 +138,7 @@ class _LlamaCpp:
         template = self._template if output.endpoint == "chat" else output.prompt
         if not template:
             return None
-        body = {name: value for name, value in output.payload().items() if name in ("stop", "ignore_eos")}
+        body = {name: value for name, value in output.payload().items() if name in ("stop", "ignore_eos", "lora")}
         body |= self.line.model(output) | {"prompt": _mixed_prompt(template, pieces), "n_predict": tokens}
         body |= {"temperature": 0, "id_slot": 0, "cache_prompt": begun, "n_probs": 2 * _RIVALS if logprobs else 0}
         answer = self.line.ask("/completion", body)

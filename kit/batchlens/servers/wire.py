@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ..records import Output, Request
+from ..records import CANCELLED, Output, Request
 from ..words import Symptom
 
 _EXCERPT = 300
@@ -26,6 +26,17 @@ class Parser:
         self._prompt_ids: list[int] | None = None
         self._ids: list[int] = []
         self._usage: dict[str, Any] | None = None
+
+    @property
+    def tokens(self) -> int:
+        """How many have come, at least: one piece may hold several."""
+        return max(self.pieces, len(self._ids))
+
+    def hang_up(self) -> None:
+        """No more will be read. An answer that had ended already stays as it is."""
+        self._pending, self._streamed = [], True
+        if not self.finish_reason and not self.done and not self.error:
+            self.finish_reason = CANCELLED
 
     def feed(self, data: bytes) -> None:
         self._pending.append(data)
@@ -83,7 +94,8 @@ class Parser:
         if logprobs := choice.get("logprobs"):
             self._logprobs += logprob_entries(logprobs)
         if finish := choice.get("finish_reason"):
-            self.finish_reason = str(finish)
+            # An answer that the server cancels must not pass for one on which the kit hung up.
+            self.finish_reason = "abort" if finish == CANCELLED else str(finish)
 
     def _call(self, index: int, function: dict[str, Any]) -> None:
         call = self._calls.setdefault(index, {"name": "", "arguments": ""})
