@@ -9,8 +9,9 @@ from typing import Any
 
 from ..inputs import InputError, json_lines, parse_json, read_text
 from ..inputs.files import format_of
+from ..records import TIMING
 from .prompts import Prompt
-from .rows import FIELD_BLOCKS, JSON_FIELDS, PROMPT_COLUMNS, column_name, prompt_from
+from .rows import FIELD_BLOCKS, JSON_FIELDS, PROMPT_COLUMNS, column_name, prompts_from
 
 _DELIMITERS = ",;\t|"
 
@@ -18,9 +19,9 @@ _DELIMITERS = ",;\t|"
 def read_prompts(path: Path) -> list[Prompt]:
     text = read_text(path)
     if format_of(path) in (".jsonl", ".json", ".ndjson"):
-        prompts = [prompt_from(record, place) for place, record in json_lines(text, path)]
+        prompts = prompts_from(json_lines(text, path))
     elif format_of(path) in (".csv", ".tsv"):
-        prompts = [prompt_from(record, place) for place, record in _csv_records(text, path)]
+        prompts = prompts_from(_csv_records(text, path))
     else:
         prompts = [Prompt(line) for line in text.split("\n") if line.strip()]
     if not prompts:
@@ -70,7 +71,7 @@ def _names(cells: list[str]) -> list[str]:
 def _check_header(header: list[str], place: str) -> None:
     if not set(header) & set(PROMPT_COLUMNS):
         raise InputError(f"{place}: the header needs a column named prompt, and has {', '.join(header):.200}")
-    for name in PROMPT_COLUMNS:
+    for name in (*PROMPT_COLUMNS, *TIMING, "timestamp"):
         if header.count(name) > 1:
             raise InputError(f"{place}: two columns are named {name}")
 

@@ -1,12 +1,14 @@
-"""One row of a data set, a request log or a batch file, as a prompt."""
+"""One row of a data set, a request log or a batch file, as a prompt; and a request as such a row."""
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..inputs import InputError
+from ..records import TIMING, Request
 from .prompts import Prompt
+from .traces import in_order, moment_of, timing_of
 
 _WHOLE_PROMPTS = ("prompt", "prompts", "prompt_text")
 _PROMPT_PARTS = ("instruction", "context", "input", "question")  # as in Alpaca and Dolly
@@ -36,26 +38,59 @@ _SHAREGPT_ROLES = {"human": "user", "observation": "tool"} | dict.fromkeys(
 _BATCH_ENDPOINTS = {"/v1/chat/completions": "chat", "/v1/completions": "completions"}
 
 
+def prompts_from(records: Iterable[tuple[str, Any]]) -> list[Prompt]:
+    """The prompts of (place, record) pairs, in the order in which they are sent."""
+    prompts, moments, places = [], [], []
+    for place, record in records:
+        prompts.append(prompt_from(record, place))
+        moments.append(moment_of(_cells(record), place))
+        places.append(place)
+    return in_order(prompts, moments, places)
+
+
 def prompt_from(record: Any, place: str) -> Prompt:
     if isinstance(record, Prompt):
         return record
     if isinstance(record, str):
         return Prompt(record)
-    row = {}
-    if isinstance(record, Mapping):
-        row = {column_name(key): value for key, value in record.items() if not _is_gap(value)}
-    endpoint = None
+    row, endpoint = _cells(record), None
     if isinstance(row.get("body"), Mapping):
         endpoint = _batch_endpoint(row, place)
         question, fields = _split_body(row["body"])
     else:
         question, fields = row, _request_fields(row)
     answer = str(row["answer"]).strip() if "answer" in row else None
-    messages = _conversation(question, place)
+    timing, messages = timing_of(row, place), _conversation(question, place)
     if messages:
         text = json.dumps(messages, ensure_ascii=False, default=str)
-        return Prompt(text, answer=answer, messages=messages, fields=fields, endpoint="chat")
-    return Prompt(_text(question, place), answer=answer, fields=fields, endpoint=endpoint)
+        return Prompt(text, answer=answer, messages=messages, fields=fields, endpoint="chat", timing=timing)
+    return Prompt(_text(question, place), answer=answer, fields=fields, endpoint=endpoint, timing=timing)
+
+
+def row_of(request: Request) -> dict[str, Any]:
+    """A row that sends the same body at the same time. It always has a `send_at`, which makes its file a trace."""
+    [url] = (url for url, endpoint in _BATCH_ENDPOINTS.items() if endpoint == request.endpoint)
+    body = request.payload()
+    # A workload adds these unless they are null.
+    for name in ("temperature", "stream", *(["stream_options"] if body.get("stream") else [])):
+        body.setdefault(name, None)
+    given = {name: getattr(request, name) for name in (*TIMING, "answer") if getattr(request, name) is not None}
+    return {"send_at": 0, **given, "url": url, "body": body}
+
+
+def rows_of(requests: Iterable[Request]) -> list[dict[str, Any]]:
+    """A burst's rows. No request leaves before the one ahead of it, and saying so keeps them in order when read."""
+    rows, latest = [], 0.0
+    for request in requests:
+        latest = max(latest, request.send_at or 0)
+        rows.append(row_of(request) | {"send_at": latest})
+    return rows
+
+
+def _cells(record: Any) -> dict[str, Any]:
+    if not isinstance(record, Mapping):
+        return {}
+    return {column_name(key): value for key, value in record.items() if not _is_gap(value)}
 
 
 def column_name(written: object) -> str:
