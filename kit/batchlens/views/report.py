@@ -100,4 +100,5 @@ def reproducer(trial: Trial, load: Load, workload: Workload, margin_limit: float
     logprobs = {} if not margin_limit else {"logprobs": True, "top_logprobs": 5} if chat else {"logprobs": 5}
     limit = round(max(1, margin_limit or 0), 2)
     values = {"bodies": bodies, "path": path_of(workload.requests(load, 0)[0]), "logprobs": logprobs, "limit": limit}
+    values |= {"timings": [dict(prompt.timing) for prompt in workload.burst(load, number)], "warm_up": trial.warm_up}
     return render("reproduce.txt", trial=trial, origin=origin(trial), load=load, **values) + "\n"
