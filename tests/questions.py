@@ -21,7 +21,7 @@ class Question:
             (name, body[name]) for name, neutral in _NEUTRAL.items() if abs(body.get(name, neutral) - neutral) > _SLIGHT
         )
         # What the toy model is conditioned on.
-        self.prompt = (seed, self.text, *(repr(body[name]) for name in ("model", "tools") if body.get(name)))
+        self.prompt = (seed, self.text, *(repr(body[name]) for name in ("model", "lora", "tools") if body.get(name)))
 
     @cached_property
     def features(self):

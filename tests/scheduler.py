@@ -55,31 +55,43 @@ class Span:
 
 
 class Timeline:
-    """A closed loop: each of `concurrency` clients takes the next request, waits until it is due, and sends it."""
+    """A closed loop: each of `concurrency` clients takes the next request, waits until it is due, and sends it.
 
-    def __init__(self, flights, concurrency):
+    The server works on at most `slots` requests, and the others stand in line.
+    """
+
+    def __init__(self, flights, concurrency, slots=math.inf):
         self.now, self.decoding_steps, self.spans = 0.0, 0, []
-        self._queue, self._waiting, self._open = deque(flights), [], []
+        self._queue, self._waiting, self._in_line, self._open = deque(flights), [], [], []
         self._prefill_left = 0.0
-        while self._queue or self._waiting or self._open:
-            while self._queue and len(self._waiting) + len(self._open) < concurrency:
+        while self._queue or self._waiting or self._in_line or self._open:
+            while self._queue and len(self._waiting) + len(self._in_line) + len(self._open) < concurrency:
                 self._waiting.append(self._queue.popleft())
             self._send_what_is_due()
+            self._admit(slots)
             self._advance()
             self._end_what_is_over()
 
     def _send_what_is_due(self):
         furthest = max((flight.written for flight in self._open), default=0)
         for flight in list(self._waiting):
-            if flight.due <= self.now and (not self._open or furthest >= (flight.request.send_at_token or 0)):
-                flight.started, flight.joined, flight.first_span = self.now, furthest > 0, len(self.spans)
-                self._prefill_left += flight.question.tokens / PREFILL
+            is_idle = not (self._open or self._in_line)
+            if flight.due <= self.now and (is_idle or furthest >= (flight.request.send_at_token or 0)):
+                flight.started = self.now
                 self._waiting.remove(flight)
-                self._open.append(flight)
+                self._in_line.append(flight)
+
+    def _admit(self, slots):
+        in_mid_answer = any(flight.written for flight in self._open)
+        while self._in_line and len(self._open) < slots:
+            flight = self._in_line.pop(0)
+            flight.joined, flight.first_span = in_mid_answer, len(self.spans)
+            self._prefill_left += flight.question.tokens / PREFILL
+            self._open.append(flight)
 
     def _advance(self):
         alarms = [flight.due for flight in self._waiting if flight.due > self.now]
-        alarm = min([*alarms, *(flight.hangs_up_at for flight in self._open)])
+        alarm = min([*alarms, *(flight.hangs_up_at for flight in self._open + self._in_line)])
         if not self._open:
             self.now, self._prefill_left = alarm, 0.0
             return
@@ -106,6 +118,10 @@ class Timeline:
         self.decoding_steps += steps
 
     def _end_what_is_over(self):
+        for flight in list(self._in_line):
+            if flight.hangs_up_at <= self.now:
+                flight.ended, flight.cancelled = self.now, True
+                self._in_line.remove(flight)
         for flight in list(self._open):
             if flight.written >= flight.last_token or flight.hangs_up_at <= self.now:
                 flight.ended, flight.end_span = self.now, len(self.spans)
@@ -118,8 +134,10 @@ class PrefixCache:
 
     def __init__(self):
         self._prompts = defaultdict(list)
+        self.flights = []
 
     def add(self, flight):
+        self.flights.append(flight)
         if not self.holds(flight):
             insort(self._prompts[flight.salt], flight.question.text)
 
@@ -156,7 +174,8 @@ class Moment:
         self.prompt_tokens, self.answer_tokens = flight.question.tokens, flight.written
         self.joined = flight.joined  # it came while another was in mid-answer
         self.cancelled = flight.cancelled
-        self.batch = max(len(span.flights) for span in self._spans)  # the most in flight, itself included
+        # The most in flight, itself included. It is 0 for a request that hung up while it stood in line.
+        self.batch = max((len(span.flights) for span in self._spans), default=0)
 
     @property
     def batches(self):
@@ -180,8 +199,8 @@ class Moment:
     @property
     def joiners(self):
         """The neighbours that came while it was in mid-answer."""
-        first_token = self._flight.first_token or math.inf
-        return [other for other in self.neighbours if other._flight.started >= first_token]
+        decoded_from = next((index for index, span in enumerate(self._spans) if span.decoding), math.inf)
+        return [other for other in self.neighbours if other._flight.first_span > self._flight.first_span + decoded_from]
 
     @property
     def neighbour_joined(self):
@@ -200,9 +219,17 @@ class Moment:
         return [other for other in self.neighbours if other.cancelled and other._flight.ended <= self._flight.ended]
 
     @property
-    def shared_with_neighbour(self):
-        texts = {other.question.text for other in self.neighbours if other._flight.salt == self._flight.salt}
+    def earlier(self):
+        """The flights before it, since the launch or the last reset of the cache."""
+        return self._cache.flights
+
+    def shared_with(self, flights):
+        texts = {flight.question.text for flight in flights if flight.salt == self._flight.salt}
         return _shared_tokens(self.question.text, texts)
+
+    @property
+    def shared_with_neighbour(self):
+        return self.shared_with(other._flight for other in self.neighbours)
 
     @property
     def shared_with_earlier(self):

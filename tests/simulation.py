@@ -1,5 +1,6 @@
 """The whole kit against a simulated server with a hidden fault: no processes, and costs counted at the server."""
 
+import math
 import random
 import tempfile
 from contextlib import contextmanager
@@ -59,8 +60,12 @@ class World:
     context: int = 8192
     cache: int | None = None
     adapters: tuple = ()
+    unloaded: tuple = ()  # the adapters that this launch lacks
+    slots: float = math.inf  # the server's own cap on the batch
     accepts: frozenset = FEATURES
     salts: bool = True  # the engine takes a cache_salt, so solo runs and bursts kept apart have caches of their own
+    resets: bool = True  # the engine has a way to empty its cache
+    version: str | None = None
     launch_seconds: float = 1
     needs: dict = field(default_factory=dict)
     lies: dict = field(default_factory=dict)  # launch number: whether the fault shows, whatever the setup
@@ -109,7 +114,7 @@ class SimulatedServer:
         flights = [self._flight(request, concurrency, apart) for request in requests]
         refusals = {flight: self._refusal(flight) for flight in flights}
         taken = [flight for flight in flights if not refusals[flight]]
-        timeline = Timeline(taken, concurrency)
+        timeline = Timeline(taken, concurrency, world.slots)
         rate = self.damage_rate if self.draw.random() < world.struck else 0
         outputs = []
         for flight in flights:
@@ -140,6 +145,8 @@ class SimulatedServer:
 
     def _refusal(self, flight):
         question, context = flight.question, self.world.context
+        if question.body.get("model") in self.world.unloaded:
+            return "HTTP 404: the model does not exist"
         if refused := question.features - set(self.world.accepts):
             return f"HTTP 400: this server does not take {min(refused)}"
         if (asked := question.tokens + flight.request.max_tokens) > context:
@@ -285,10 +292,11 @@ class SimulatedServer:
         return []
 
     def reset_cache(self):
-        self._cache = PrefixCache()
+        if self.world.resets:
+            self._cache = PrefixCache()
 
     def launch(self):
-        return Launch(seconds=self.world.launch_seconds, requests=self.requests)
+        return Launch(seconds=self.world.launch_seconds, requests=self.requests, version=self.world.version)
 
 
 def swept(world, levels=(PROMPTS,), rule_out=0.03, **workload):

@@ -45,6 +45,13 @@ def test_requests_arrive_and_hang_up_when_they_are_told_to():
     assert (first.tokens_in_flight, third.batch) == (3020, 1)
 
 
+def test_requests_beyond_the_servers_slots_stand_in_line():
+    answers = serving(slots=2).send([request(), request(), request(), request(cancel_after=0.1)], 4, 0)
+    first, _, third, fourth = answers.outputs
+    assert answers.batched == 2 and first.started == third.started and third.first_token > first.ended
+    assert (fourth.cancelled, fourth.text) == (True, "")
+
+
 def test_an_opening_is_shared_only_within_one_salt():
     opening = "x" * 450
     salted = request(opening + "c", fields={"cache_salt": "s"})

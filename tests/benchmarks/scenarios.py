@@ -1,0 +1,100 @@
+"""isolate on faults rebuilt from public reports, from a case that holds only the command."""
+
+import argparse
+import tempfile
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+import batchlens as bl
+from scenarios.held import HELD
+from scenarios.tuning import TUNING
+
+SCENARIOS = {scenario.name: scenario for scenario in TUNING + HELD}
+OUTCOMES = ("solved", "other trigger", "wrong cause", "healthy", "inconclusive")
+
+
+def names(held=False):
+    return [scenario.name for scenario in (TUNING + HELD if held else TUNING)]
+
+
+def world_and_case(name, seed=0):
+    """The world counts launches and decoding. Its `options` are only the culprits; the kit's are on the board."""
+    return SCENARIOS[name].world(seed), SCENARIOS[name].case()
+
+
+@contextmanager
+def investigating(world, case, progress=False):
+    with tempfile.TemporaryDirectory() as folder:
+        yield bl.Investigation(case, folder, progress=progress, host=world)
+
+
+def outcome_of(scenario, summary):
+    if summary["verdict"] != "corrupt":
+        return "healthy" if summary["verdict"] == "healthy" else "inconclusive"
+    true = {frozenset(cause) for cause in scenario.causes}
+    named = {frozenset(cause).difference(scenario.permitting) for cause in summary["causes"]}
+    blames_no_option = summary["search"] == "complete" and not named
+    if named - true or true and blames_no_option:
+        return "wrong cause"
+    if summary["search"] == "inconclusive" or named != true:
+        return "inconclusive"
+    trigger = set(summary.get("trigger") or ()) - {"plain"}
+    return "solved" if trigger in map(set, scenario.triggers) else "other trigger"
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    outcome: str
+    launches: int
+    decoding: float
+    said: str
+
+
+def one(progress, name, seed):
+    world, case = world_and_case(name, seed)
+    with investigating(world, case, progress) as investigation:
+        summary = investigation.isolate().summary
+    said = summary["reason"]
+    if summary["verdict"] == "corrupt":
+        said = f"trigger {summary.get('trigger')}; causes {summary['causes']}; search {summary['search']}"
+    return Result(name, outcome_of(SCENARIOS[name], summary), world.launches, world.decoding, said)
+
+
+def print_row(name, results):
+    counts = Counter(result.outcome for result in results)
+    means = [fmean(result.launches for result in results), fmean(result.decoding for result in results)]
+    cells = [name, *(str(counts[outcome]) for outcome in OUTCOMES), *(f"{mean:.1f}" for mean in means)]
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main(arguments=()):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--held", action="store_true", help="add the scenarios that are kept out of tuning")
+    parser.add_argument("--only", metavar="NAME", action="append", help="such as vllm-52448; it may be repeated")
+    parser.add_argument("--processes", type=int, help="by default one on each core")
+    parser.add_argument("--progress", action="store_true", help="show what each investigation does")
+    options = parser.parse_args(arguments)
+    if unknown := set(options.only or ()) - set(names(options.held)):
+        parser.error(f"there is no scenario {min(unknown)}; choose from {', '.join(names(options.held))}")
+    chosen = options.only or names(options.held)
+
+    print("|", " | ".join(["Scenario", *map(str.capitalize, OUTCOMES), "Launches", "Decoding"]), "|")
+    print("|---" * (len(OUTCOMES) + 3) + "|")
+    results = []
+    with ProcessPoolExecutor(options.processes) as pool:
+        runs = {name: pool.map(partial(one, options.progress, name), range(options.seeds)) for name in chosen}
+        for name, run in runs.items():
+            results += run
+            print_row(name, results[-options.seeds :])
+    if held := [result for result in results if result.name not in names()]:
+        print_row("Held", held)
+    print_row("All", results)
+    print()
+    for line in dict.fromkeys(f"- {r.name}, {r.outcome}: {r.said}" for r in results if r.outcome != "solved"):
+        print(line)

@@ -1,0 +1,1 @@
+"""Public reports of faults under load, rebuilt in the simulated server. `tuning` and `held` list them."""
