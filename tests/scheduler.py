@@ -55,31 +55,30 @@ class Span:
 
 
 class Timeline:
-    """A closed loop: each of `concurrency` clients takes the next request, waits until it is due, and sends it.
+    """A closed loop: requests leave in their order, each when it is due and fewer than `concurrency` are in flight.
 
-    The server works on at most `slots` requests, and the others stand in line.
+    The server works on at most `slots` of them, and the others stand in line.
     """
 
     def __init__(self, flights, concurrency, slots=math.inf):
         self.now, self.decoding_steps, self.spans = 0.0, 0, []
-        self._queue, self._waiting, self._in_line, self._open = deque(flights), [], [], []
+        self._unsent, self._in_line, self._open = deque(flights), [], []
         self._prefill_left = 0.0
-        while self._queue or self._waiting or self._in_line or self._open:
-            while self._queue and len(self._waiting) + len(self._in_line) + len(self._open) < concurrency:
-                self._waiting.append(self._queue.popleft())
-            self._send_what_is_due()
+        while self._unsent or self._in_line or self._open:
+            while self._unsent and self._may_leave(self._unsent[0], concurrency):
+                self._unsent[0].started = self.now
+                self._in_line.append(self._unsent.popleft())
             self._admit(slots)
             self._advance()
             self._end_what_is_over()
 
-    def _send_what_is_due(self):
-        furthest = max((flight.written for flight in self._open), default=0)
-        for flight in list(self._waiting):
-            is_idle = not (self._open or self._in_line)
-            if flight.due <= self.now and (is_idle or furthest >= (flight.request.send_at_token or 0)):
-                flight.started = self.now
-                self._waiting.remove(flight)
-                self._in_line.append(flight)
+    def _may_leave(self, flight, concurrency):
+        in_flight = len(self._in_line) + len(self._open)
+        return flight.due <= self.now and in_flight < concurrency and not (in_flight and self._tokens_awaited(flight))
+
+    def _tokens_awaited(self, flight):
+        furthest = max((other.written for other in self._open), default=0)
+        return max(0, (flight.request.send_at_token or 0) - furthest)
 
     def _admit(self, slots):
         in_mid_answer = any(flight.written for flight in self._open)
@@ -90,8 +89,10 @@ class Timeline:
             self._open.append(flight)
 
     def _advance(self):
-        alarms = [flight.due for flight in self._waiting if flight.due > self.now]
-        alarm = min([*alarms, *(flight.hangs_up_at for flight in self._open + self._in_line)])
+        alarms = [flight.hangs_up_at for flight in self._open + self._in_line]
+        if self._unsent and self._unsent[0].due > self.now:
+            alarms.append(self._unsent[0].due)
+        alarm = min(alarms)
         if not self._open:
             self.now, self._prefill_left = alarm, 0.0
             return
@@ -106,10 +107,9 @@ class Timeline:
         self.spans.append(Span(tuple(self._open), decoding, tokens))
 
     def _decode(self, alarm):
-        furthest = max(flight.written for flight in self._open)
-        awaited = [(flight.request.send_at_token or 0) - furthest for flight in self._waiting]
+        awaited = self._tokens_awaited(self._unsent[0]) if self._unsent else 0
         to_the_ends = [flight.last_token - flight.written for flight in self._open]
-        steps = math.ceil(min([alarm - self.now, *to_the_ends, *(steps for steps in awaited if steps > 0)]))
+        steps = math.ceil(min([alarm - self.now, awaited or math.inf, *to_the_ends]))
         for flight in self._open:
             if steps and not flight.written:
                 flight.first_token = self.now + 1

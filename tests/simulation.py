@@ -11,7 +11,7 @@ import batchlens as bl
 import toy_model
 import yaml
 from batchlens.judge.continuation import Token
-from batchlens.records import CANCELLED, Output, Traits
+from batchlens.records import CANCELLED, TIMING, Output, Traits
 from batchlens.servers.launch import LaunchError
 from batchlens.servers.protocol import Answers, DiedReading, Launch
 from batchlens.servers.resuming import Resumer
@@ -111,7 +111,9 @@ class SimulatedServer:
 
     def send(self, requests, concurrency, patience, apart=False, tick=None):
         world = self.world
-        flights = [self._flight(request, concurrency, apart) for request in requests]
+        if concurrency == 1:  # the client sends a solo run at once, and hears it out
+            requests = [replace(request, **dict.fromkeys(TIMING)) for request in requests]
+        flights = [self._flight(request, self._salt(request, concurrency, apart)) for request in requests]
         refusals = {flight: self._refusal(flight) for flight in flights}
         taken = [flight for flight in flights if not refusals[flight]]
         timeline = Timeline(taken, concurrency, world.slots)
@@ -134,14 +136,20 @@ class SimulatedServer:
             tick(len(outputs), sum(flight.written for flight in taken))
         return Answers(outputs, max((len(span.flights) for span in timeline.spans if span.decoding), default=0))
 
-    def _flight(self, request, concurrency, apart):
+    def _salt(self, request, concurrency, apart):
+        if not self.world.salts:
+            return None
+        if concurrency == 1:
+            return "solo"
+        return (concurrency, request.shape) if apart else (request.fields or {}).get("cache_salt")
+
+    def _flight(self, request, salt):
         question = Question(request, self.world.seed)
         length = request.max_tokens
         if question.script or question.stops:
             tokens, _, _ = self._written(question, length)
             length = min(length, len(tokens) + 1)
-        salt = concurrency if apart or concurrency == 1 else question.body.get("cache_salt")
-        return Flight(request, question, length, salt if self.world.salts else None)
+        return Flight(request, question, length, salt)
 
     def _refusal(self, flight):
         question, context = flight.question, self.world.context

@@ -45,6 +45,11 @@ def test_requests_arrive_and_hang_up_when_they_are_told_to():
     assert (first.tokens_in_flight, third.batch) == (3020, 1)
 
 
+def test_no_request_overtakes_one_that_is_not_due():
+    late, next_one = serving().send([request(send_at=2), request()], 2, 0).outputs
+    assert late.started == next_one.started
+
+
 def test_requests_beyond_the_servers_slots_stand_in_line():
     answers = serving(slots=2).send([request(), request(), request(), request(cancel_after=0.1)], 4, 0)
     first, _, third, fourth = answers.outputs
