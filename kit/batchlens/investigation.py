@@ -16,7 +16,8 @@ from .triage.checks import check_case
 from .trials.hosts import Host
 from .trials.loop import Say
 from .trials.runner import Runner
-from .views.results import Conclusion, Run, Table, Triage, Trials
+from .views.options import Options, Preflight
+from .views.results import Conclusion, Run, Trials
 from .views.sentences import reason
 from .views.text import Progress
 from .words import Health, Outcome, Purpose, Why
@@ -63,18 +64,20 @@ class Investigation:
         return self._runner.board
 
     @property
-    def options(self) -> Table:
+    def options(self) -> Options:
+        """What trials switch off. Its `fixed` has the settings that they leave alone, each with the reason."""
         options = self._runner.masked_options()
         rows = [{"option": o.name, "to switch it off": o.undoing(), "needs": ", ".join(o.needs)} for o in options]
-        return Table([{key: row[key] for key in row if any(other[key] for other in rows)} for row in rows])
+        rows = [{key: row[key] for key in row if any(other[key] for other in rows)} for row in rows]
+        return Options(list(rows), fixed=self._fixed())
 
     @property
     def trials(self) -> Trials:
         return self._table(self._runner.trials)
 
-    def preflight(self) -> Triage:
-        """What is wrong with the case on its face. It launches nothing."""
-        return Triage(check_case(self._case) if self._case else [])
+    def preflight(self) -> Preflight:
+        """What is wrong with the case on its face, and which settings are held fixed. It launches nothing."""
+        return Preflight(check_case(self._case) if self._case else [], self._fixed())
 
     def sweep(self) -> Run:
         """Is the damage real, and from what concurrency?"""
@@ -179,6 +182,11 @@ class Investigation:
         """A trial's outputs, by its number."""
         capture = self._runner.capture(f"{trial:04}" if isinstance(trial, int) else trial.id)
         return Run(capture, self.replay, () if capture.trial.purpose is Purpose.SWEEP else self._runner.swept())
+
+    def _fixed(self) -> dict[str, str]:
+        # A config may use keys as the names in a block.
+        mask = self._case.redactor.prose if self._case else str
+        return {mask(name): reason for name, reason in self.board.fixed.items()}
 
     def _smallest_failure(self) -> Trial:
         sweep = self._runner.sweep_trial()

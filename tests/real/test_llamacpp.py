@@ -40,7 +40,9 @@ def test_the_crash_is_isolated_to_its_options():
     ids=["llama.cpp", "transformers"],
 )
 def test_every_toggle_that_applies_on_a_cpu_launches_and_answers(command, untried):
-    board = read_case({"failing": command}).switchboard()
+    bare = read_case({"failing": command}).switchboard()
+    usual = [option.name for option in bare.options if option.weight >= 1]
+    board = read_case({"failing": command, "suspects": usual}).switchboard()
     assert len(board.options) == len(board.engine.suspects) - untried  # the rest need a GPU, or are not written
     for option in board.options:
         setup = board.setup(board.with_dependents([option.name]))

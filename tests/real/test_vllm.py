@@ -35,7 +35,8 @@ def test_text_that_is_cut_into_tokens_afresh_has_no_false_margins(vllm):
 
 def test_investigate_names_the_option_behind_a_planted_slip():
     case = {"failing": SLIPPING_VLLM, "concurrency": [1, 2, 8], "workload": {"prompts": 8, "max_tokens": 32}}
-    Path("case.json").write_text(json.dumps(case | {"rule_out": 0.1}))
+    suspects = ["--enable-prefix-caching", "--async-scheduling", "--enable-chunked-prefill", "VLLM_USE_DEEP_GEMM"]
+    Path("case.json").write_text(json.dumps(case | {"rule_out": 0.1, "suspects": suspects}))
     summary = json.loads(cli("investigate", "case.json", "--json").stdout)
     assert (summary["causes"], summary["search"]) == ([["--enable-prefix-caching"]], "complete")
     assert (summary["threshold"], summary["symptoms"]) == (8, ["wrong tokens"])

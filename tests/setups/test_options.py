@@ -73,7 +73,8 @@ def test_a_flag_in_a_config_file_is_toggled_there():
     Path("c.yaml").write_text("kv-cache-dtype: fp8\nenable-prefix-caching: false\nno-async-scheduling: true")
     switches = board("vllm serve M --config c.yaml")
     assert "kv-cache-dtype" not in switches.setup(["kv-cache-dtype"]).config
-    assert "--enable-prefix-caching" in names(switches) and "no-async-scheduling" not in names(switches)
+    assert "--enable-prefix-caching" in names(switches) and "--async-scheduling" not in names(switches)
+    assert "no-async-scheduling" not in switches.setup(["no-async-scheduling"]).config
     assert "silently drops" in repr(bl.triage("c.yaml", engine="vllm"))
 
 
@@ -112,7 +113,8 @@ def test_a_key_in_single_quotes_is_masked_as_the_server_echoes_it():
 
 def test_a_tables_versions_keep_their_last_zero():
     Path("mine.yaml").write_text("name: mine\nsuspects: [{name: --new, since: 0.20}, {name: --old, until: 0.20}]")
-    assert names(board("x --port {port} --new --old", engine="mine.yaml", version="0.3")) == ["--old"]
+    options = board("x --port {port} --new --old", engine="mine.yaml", version="0.3").options
+    assert [option.name for option in options if option.weight == 1] == ["--old"]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,10 @@ def stand_in_case(version, config=None, flags="--extra_llm_api_options options.y
     Path("options.yaml").write_text("# mine\n" + yaml.safe_dump(config or DIALECTS[version][0]))
     command = f"nice -n 1 {program.parent}/{CASE['failing']['command'].strip()} {flags}"
     env |= {"STAND_IN_VERSION": version, "PYTHONPATH": f"{TESTS}:{TESTS / 'setups'}"}
-    return bl.Investigation({"failing": {"command": command, "env": env}, "concurrency": [16], "rule_out": 0.1}, "run")
+    case = {"failing": {"command": command, "env": env}, "concurrency": [16], "rule_out": 0.1}
+    # The table is under test here, not the stand-in's own variables.
+    usual = [option.name for option in bl.Investigation(case, "run").board.options if option.weight >= 1]
+    return bl.Investigation(case | {"suspects": usual}, "run")
 
 
 @pytest.mark.parametrize("version", DIALECTS)

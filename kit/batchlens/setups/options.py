@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..inputs import InputError, suggestion
 from ..masking import is_secret
-from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, settings
+from .fixed import CAP, KEY, bare, is_cap
+from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
 from .setup import OMIT, Edit, Key, Option, Setup
-from .table import Engine, Suspect, known_engines
+from .table import Engine, Suspect
+from .written import switches_off, trailing_model, written_options
 
 MAX_OPTIONS = 60
 
@@ -21,6 +23,7 @@ class Switchboard:
     options: tuple[Option, ...]
     positional: tuple[str, ...] = ()
     held: tuple[str, ...] = ()  # differences from `working` that no trial toggles
+    fixed: Mapping[str, str] = field(default_factory=dict)  # settings that are no options, each with the reason
 
     def setup(self, off: Collection[str]) -> Setup:
         edits = [edit for option in self.options if option.name in off for edit in option.off]
@@ -31,7 +34,9 @@ class Switchboard:
     def named(self, name: str) -> str:
         """The option that a user means by a name, with or without its dashes or its block."""
         names = [option.name for option in self.options]
-        matches = [n for n in names if n == name] or [n for n in names if _bare(name) in (_bare(n), _bare(n, True))]
+        matches = [n for n in names if n == name] or [
+            n for n in names if bare(name) in (bare(n), bare(n.split(".")[-1]))
+        ]
         matches = matches or [o.name for o in self.options if o.off[0][0] == key_of(name, self.engine)]
         if len(matches) != 1:
             raise InputError(f"{name} is not one option of this case; {suggestion(name, names)}")
@@ -49,10 +54,6 @@ class Switchboard:
         return [o.name for o in self.options if not on.intersection(self.with_dependents([o.name]))]
 
 
-def _bare(name: str, last_part: bool = False) -> str:
-    return (name.split(".")[-1] if last_part else name).lstrip("-").replace("_", "-").lower()
-
-
 def value_of(setup: Setup, engine: Engine, name: str, default: Any = None) -> Any:
     setting = find(setup, engine, name)
     return default if setting is None else setting.value
@@ -66,13 +67,9 @@ def with_dialect(engine: Engine, setup: Setup) -> Engine:
     return engine.at(next(dated, None))
 
 
-def _same(one: Any, other: Any) -> bool:
-    return str(one).lower() == str(other).lower()
-
-
 def is_on(suspect: Suspect, setup: Setup, engine: Engine) -> bool:
     value = value_of(setup, engine, suspect.name, suspect.default)
-    if value is None or _same(value, suspect.default if suspect.safe == OMIT else suspect.safe):
+    if value is None or same(value, suspect.default if suspect.safe == OMIT else suspect.safe):
         return False
     return not suspect.when or bool(re.search(suspect.when, str(setup), re.IGNORECASE))
 
@@ -137,15 +134,18 @@ def _chosen(suspects: Iterable[str], board: Switchboard) -> list[Option]:
 
 def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine: Engine, pin: bool) -> Option:
     """Add what the table knows of an option: its prior, what it needs, and what must be held still."""
-    suspect = next((s for s in engine.current_suspects if key_of(s.name, engine) == option.off[0][0]), None)
+    suspect = suspect_at(option.off[0][0], engine)
     if suspect is None:
         return option
+    if switches_off(find(failing, engine, suspect.name), suspect):
+        # With this option off the feature comes on, so what the table knows of the feature points the other way.
+        return replace(option, weight=suspect.weight, sizes_cache=suspect.sizes_cache)
     needed = names.get(key_of(suspect.needs, engine)) if suspect.needs else None
-    pins = []
+    pins: list[Edit] = []
     for name, value in suspect.pins.items():
         rule = value if isinstance(value, Mapping) else {"value": value}
         if not any(find(failing, engine, other) for other in rule.get("unless", [name])):
-            pins.append(edit_for(name, rule["value"], engine))
+            pins += _switch_off(name, rule["value"], failing, engine).off
     # Against `working`, the user's two setups are the ends of the search, so nothing is added to them.
     reaches_safe = pin or option.off[0][1] == edit_for(suspect.name, suspect.safe, engine)[1]
     return replace(
@@ -159,35 +159,52 @@ def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine:
     )
 
 
-def _is_cap(option: Option, engine: Engine) -> bool:
-    """A cap on the batch size hides a fault without causing it. An unknown engine may use anyone's name for it."""
-    engines = [engine] if engine.programs else known_engines().values()
-    caps = {_bare(name) for e in engines for cap in e.caps for name in (cap, *e.aliases.get(cap, []))}
-    return _bare(option.name) in caps
-
-
 def _is_key(option: Option, failing: Setup, engine: Engine) -> bool:
     sides = (settings(setup, engine) for setup in (failing, edited(failing, engine, option.off)))
     return any(is_secret(option.name, side[key].value) for side in sides if (key := option.off[0][0]) in side)
 
 
+def _why_never(option: Option, failing: Setup, engine: Engine) -> str | None:
+    """Why it is no option, even if the user names it."""
+    if is_cap(option.name, engine):
+        return CAP
+    return KEY if _is_key(option, failing, engine) else None
+
+
+def _usual(failing: Setup, engine: Engine) -> list[Option]:
+    """The table's suspects that are on."""
+    table = {suspect.name: suspect for suspect in engine.current_suspects}
+    on = [s for s in table.values() if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))]
+    return [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
+
+
+def _with_written(board: Switchboard) -> Switchboard:
+    """The table's options, followed by what else the user wrote."""
+    positional = trailing_model(board.failing, board.engine)
+    written, fixed = written_options(board.failing, board.engine, board.options, positional)
+    options = list(board.options)
+    for option in written:
+        if len(options) < MAX_OPTIONS:
+            options.append(option)
+        else:
+            fixed[option.name] = f"a case has at most {MAX_OPTIONS} options; choose them with `suspects`"
+    return replace(board, options=tuple(options), positional=positional, fixed=fixed | dict(board.fixed))
+
+
 def switchboard(
     failing: Setup, engine: Engine, working: Setup | None = None, suspects: Iterable[str] | None = None
 ) -> Switchboard:
-    positional: tuple[str, ...] = ()
-    if working:
-        options, positional = _differences(failing, working, engine)
-    else:
-        table = {suspect.name: suspect for suspect in engine.current_suspects}
-        on = [s for s in table.values() if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))]
-        options = [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
+    options, positional = _differences(failing, working, engine) if working else (_usual(failing, engine), ())
     differences = [option.name for option in options if working]
     if suspects is not None:
         options = _chosen(suspects, Switchboard(failing, engine, tuple(options)))
-    options = list({o.name: o for o in options if not (_is_cap(o, engine) or _is_key(o, failing, engine))}.values())
+    fixed = {option.name: why for option in options if (why := _why_never(option, failing, engine))}
+    options = list({option.name: option for option in options if option.name not in fixed}.values())
     if len(options) > MAX_OPTIONS:
         raise InputError(f"{len(options)} options are over the limit of {MAX_OPTIONS}; narrow them with `suspects`")
     names = {option.off[0][0]: option.name for option in options}
     annotated = tuple(_annotated(option, names, failing, engine, pin=working is None) for option in options)
     held = tuple(name for name in differences if name not in names.values())
-    return Switchboard(failing, engine, annotated, positional, held)
+    fixed = dict.fromkeys(held, "`suspects` leaves it out") | fixed
+    board = Switchboard(failing, engine, annotated, positional, held, fixed)
+    return _with_written(board) if working is None and suspects is None else board

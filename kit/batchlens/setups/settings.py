@@ -10,7 +10,7 @@ from typing import Any
 
 from ..inputs import InputError, parse_json
 from .setup import OMIT, Edit, Key, Setup
-from .table import Engine, program_index
+from .table import Engine, Suspect, program_index
 from .words import variable_text
 
 PROGRAM: Key = ("program",)
@@ -44,6 +44,15 @@ def key_of(name: str, engine: Engine) -> Key:
     if name.startswith("-"):
         return flag_key(name, engine)[0]
     return ("env", name) if name.isupper() else ("config", *name.split("."))
+
+
+def suspect_at(key: Key, engine: Engine) -> Suspect | None:
+    return next((suspect for suspect in engine.current_suspects if key_of(suspect.name, engine) == key), None)
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether two values are one, though a command holds as text what a table holds as a number."""
+    return str(one).lower() == str(other).lower()
 
 
 def _program_end(command: tuple[str, ...], engine: Engine) -> int:

@@ -91,6 +91,12 @@ class Suspect:
     since: str | None = None
     until: str | None = None
 
+    @property
+    def pinned(self) -> list[str]:
+        """The settings that its pins hold still, or whose presence takes a pin's place."""
+        rules = [rule for rule in self.pins.values() if isinstance(rule, dict)]
+        return [*self.pins, *(name for rule in rules for name in rule.get("unless", []))]
+
 
 @with_config(KNOWN_KEYS_ONLY)
 @dataclass(frozen=True)
@@ -103,6 +109,7 @@ class Engine:
     aliases: dict[str, list[str]] = field(default_factory=dict)
     caps: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
+    fixed: dict[str, str] = field(default_factory=dict)
     token_budget: str | None = None
     suspects: list[Suspect] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)

@@ -4,6 +4,8 @@ config_flags: []
 caps: [--continuous-batching]
 cache_at:
   - {settings: [--cb-num-blocks, --cb-block-size]}
+fixed:
+  --cb-max-batch-tokens: without it the server may take the whole machine
 solo_fields: []
 # /v1/models lists the download cache.
 lists_its_model: false
@@ -15,7 +17,7 @@ suspects:
   - {name: --cb-block-size, weight: 4, default: 256, pointed_to_by: [prefix, crowded, long], sizes_cache: true}
   - {name: --cb-max-batch-tokens, weight: 3, safe: 256, when: --cb-max-batch-tokens,
      pointed_to_by: [mixed, fresh, crowded]}
-  - {name: --cb-max-memory-percent, weight: 2, pointed_to_by: [crowded], sizes_cache: true}
+  - {name: --cb-max-memory-percent, weight: 2, when: --cb-num-blocks, pointed_to_by: [crowded], sizes_cache: true}
   - {name: --cb-use-cuda-graph, weight: 4, default: true, safe: false, when: '(?s)\A(?!.*--device[ =]cpu)',
      pointed_to_by: [padding]}
   - {name: --attn-implementation, weight: 5, pointed_to_by: [mixed, long]}

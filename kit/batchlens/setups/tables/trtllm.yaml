@@ -8,6 +8,8 @@ aliases:
   --ep_size: [--moe_expert_parallel_size]
 caps: [--max_batch_size, max_batch_size]
 context: [--max_seq_len, max_seq_len]
+fixed:
+  --backend: each backend has config keys of its own
 token_budget: --max_num_tokens
 version_at: {path: /version, key: version}
 effective: {log: "LLM Args:"}
