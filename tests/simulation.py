@@ -233,7 +233,7 @@ class SimulatedServer:
         failure, error = FAILURES[self.world.symptom]
         lost = {"failure": failure, "error": error, "text": "", "tool_calls": None, "finish_reason": None}
         lost |= {"usage": None, "logprobs": None, "token_ids": None, "first_token": None}
-        since = max(self._down_since, self.clock)
+        since = max(self._down_since, outputs[0].started)
         if failure is Symptom.HANG or concurrency == 1:
             outputs = [output for output in outputs if output.started <= since]
         return [replace(output, **lost) if output.ended >= since else output for output in outputs]
