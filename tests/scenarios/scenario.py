@@ -18,9 +18,8 @@ OTHER = {"reads": None, "logprobs": False, "salts": False, "resets": False, "con
 MTP = """--speculative-config '{"method": "mtp", "num_speculative_tokens": 3}'"""
 LAUNCH_SECONDS, DRIFT = 60, 0.03
 
-# Without the model there is nothing to serve, and a model that was given several cards is taken to need them.
 _REQUIRED = ("--model", "--model-path", "--model-id", "--model-dir", "-m", "--trust-remote-code")
-_REQUIRED += ("--tensor-parallel-size", "--tp-size")
+_CARDS = ("--tensor-parallel-size", "--tp-size")  # a model that was given eight is taken not to fit on one
 _CAPS = ("--max-num-seqs", "--max_batch_size", "--parallel", "--concurrent", "OLLAMA_NUM_PARALLEL")
 
 
@@ -100,6 +99,8 @@ class EngineWorld(World):
 
         if lost := [name for name in _REQUIRED if self._lost(setup, name)]:
             return f"the model cannot be served without {lost[0]}"
+        if any(self._lost(setup, name) and int(self._value(self._failing, name)) >= 8 for name in _CARDS):
+            return "out of memory"
         if "{port}" in str(self._failing) and "{port}" not in str(setup):
             return "it listens on another port"
         if value("--enable-auto-tool-choice") and not value("--tool-call-parser"):
