@@ -18,6 +18,7 @@ from .judge.checks import Check
 from .masking import Redactor
 from .servers.launch import READY_SECONDS, Launcher, Local, Running, on_loopback
 from .servers.slurm import Slurm
+from .servers.workers import Workers
 from .setups.options import Switchboard, switchboard, with_dialect
 from .setups.settings import config_flag, reading_config
 from .setups.setup import Setup
@@ -28,11 +29,13 @@ from .traffic.workload import SHAPES, Workload, levels_from, workload_from
 
 DEFAULT_CONCURRENCY = (1, 2, 4, 8, 16)
 RULE_OUT = 0.03
+MAX_WORKERS = 16
 
 # Left to itself, YAML reads 8.10 as 8.1, OFF as false, 010 as 8 and 4:00:00 as 14400.
 _SWITCH_OR_COUNT = rf"{NULL}|(?i:true|false)|0|-?[1-9]\d*"
 _TEXT_PLACES: TextPlaces = {
     r"(failing|working)/((env|command)/.+|\d+)": None,
+    r"workers/\d+/.+": None,
     r"version|note|suspects/[A-Z][A-Z\d_]*": NULL,
     rf"workload/prompts/\d+(/({'|'.join(TEXT_COLUMNS)}|model|messages/\d+/content))?": NULL,
     r"workload/request/model": NULL,
@@ -51,10 +54,13 @@ def _scalar_as(to_text: Callable[[Any], str]) -> BeforeValidator:
     return BeforeValidator(lambda value: value if isinstance(value, list | tuple | dict) else to_text(value))
 
 
+_Variables = dict[str, Annotated[str, _scalar_as(variable_text)]]
+
+
 class _SetupKeys(Keys):
     command: str | list[Annotated[str, _scalar_as(str)]] = ""
     config: dict[Any, Any] | str | None = None
-    env: dict[str, Annotated[str, _scalar_as(variable_text)]] = {}
+    env: _Variables = {}
 
 
 class _BudgetKeys(Keys):
@@ -69,6 +75,7 @@ class _CaseKeys(Keys):
     start: str | None = None
     stop: str | None = None
     slurm: dict[str, Any] | None = None
+    workers: list[_Variables] | int | None = None  # a count is taken only to say what to write instead
     referee: str | None = None
     engine: str | None = None
     version: str | None = None
@@ -116,7 +123,8 @@ class Case:
         versioned = any(suspect.since or suspect.until for suspect in self.engine.suspects)
         reported = reported_version if versioned and re.match(r"v?\d+\.\d", reported_version or "") else None
         engine = with_dialect(self.engine.at(self.engine.version or reported), self.failing)
-        return switchboard(self.failing, engine, self.working, self.suspects)
+        of_workers = self.launcher.names if isinstance(self.launcher, Workers) else ()
+        return switchboard(self.failing, engine, self.working, self.suspects, of_workers)
 
 
 def read_case(source: str | Path | Mapping[str, Any], check: Check | None = None) -> Case:
@@ -151,7 +159,7 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
         workload=workload_from(keys.workload, levels[-1], directory, check),
         levels=levels,
         shapes=list(keys.shapes or SHAPES[:4]),
-        redactor=Redactor(deployment, keys.referee, keys.workload.get("request"), *setups),
+        redactor=Redactor(deployment, keys.referee, keys.workers, keys.workload.get("request"), *setups),
         rule_out=keys.rule_out,
         working=working,
         suspects=keys.suspects,
@@ -196,14 +204,32 @@ def as_sent(setup: Setup) -> Setup:
 
 
 def _launcher(keys: _CaseKeys, local: Local) -> Launcher:
+    if keys.workers is not None:
+        return _workers(keys, local)
     if keys.slurm is not None:
         if keys.url is not None:
             raise InputError("slurm launches the command itself; remove url, start and stop")
         parameters = dict(keys.slurm)
         if isinstance(parameters.get("time"), str):
             parameters["time"] = _slurm_minutes(parameters["time"])
-        return Slurm(local, within(parameters.pop("workers", 4), 1, 16, "slurm.workers"), parameters)
+        return Slurm(local, within(parameters.pop("workers", 4), 1, MAX_WORKERS, "slurm.workers"), parameters)
     return Running(local.url) if keys.url is not None and not local.start else local
+
+
+def _workers(keys: _CaseKeys, local: Local) -> Workers:
+    if keys.slurm is not None:
+        raise InputError("workers share this machine; under Slurm, give their number as in slurm: {workers: 4}")
+    if keys.url is not None and not local.start:
+        raise InputError("workers launch servers, but `url` alone is one that already runs; remove one of the two")
+    if local.start and "{port}" not in local.url:
+        raise InputError("each of the workers needs an address of its own; write {port} in `url`")
+    if not isinstance(keys.workers, list) or not 1 <= len(keys.workers) <= MAX_WORKERS:
+        example = "[{CUDA_VISIBLE_DEVICES: 0}, {CUDA_VISIBLE_DEVICES: 1}]"
+        raise InputError(f"workers must list the variables of 1 to {MAX_WORKERS} workers, such as {example}")
+    for name in (name for worker in keys.workers for name in worker):
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise InputError(f"{name!r} in workers is no variable's name; a value that holds a comma needs quotes")
+    return Workers(local, keys.workers)
 
 
 def _slurm_minutes(written: str) -> int:

@@ -30,6 +30,8 @@ from .process import Process, supervised
 Result = TypeVar("Result")
 READY_SECONDS = 3600
 CLOSING_SECONDS = 10  # how long a server may go on answering after `stop` has returned
+_PORTS_IN_USE: set[int] = set()
+_PORTS_LOCK = threading.Lock()
 
 
 class LaunchError(InputError):
@@ -99,7 +101,12 @@ class Local:
 
     @contextmanager
     def serve(self, setup: Setup, stop: threading.Event) -> Iterator[Server]:
-        began, port = time.monotonic(), _free_port()
+        with free_port() as port, self._serve_at(port, setup, stop) as server:
+            yield server
+
+    @contextmanager
+    def _serve_at(self, port: int, setup: Setup, stop: threading.Event) -> Iterator[Server]:
+        began = time.monotonic()
         server = Server(
             self.url.replace("{port}", str(port)), owned=True, api_key=_api_key(setup, self.engine), stop=stop
         )
@@ -177,7 +184,20 @@ def _api_key(setup: Setup, engine: Engine) -> str | None:
     return re.split("[ ,]", expanded(str(given), {}))[0] if given else None
 
 
-def _free_port() -> int:
+@contextmanager
+def free_port() -> Iterator[int]:
+    """A port that no other launch has. The system calls it free until its server has loaded, which takes minutes."""
+    with _PORTS_LOCK:
+        while (port := _unbound_port()) in _PORTS_IN_USE:
+            pass
+        _PORTS_IN_USE.add(port)
+    try:
+        yield port
+    finally:
+        _PORTS_IN_USE.remove(port)
+
+
+def _unbound_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])

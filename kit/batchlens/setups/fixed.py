@@ -19,6 +19,7 @@ CONFIG = "it names the config file"
 STARTS = "the server may not start without it"
 PLACE = "it chooses a device or a path"
 UNSEEN = "it cannot change an output"
+WORKERS = "`workers` sets it"
 
 # Each pattern matches whole words of a name, in lower case and with hyphens. The first that matches gives the reason.
 _BY_NAME = {

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..inputs import InputError, suggestion
 from ..masking import is_secret
-from .fixed import CAP, KEY, bare, is_cap
+from .fixed import CAP, KEY, WORKERS, bare, is_cap
 from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
 from .setup import OMIT, Edit, Key, Option, Setup
 from .table import Engine, Suspect
@@ -164,8 +164,10 @@ def _is_key(option: Option, failing: Setup, engine: Engine) -> bool:
     return any(is_secret(option.name, side[key].value) for side in sides if (key := option.off[0][0]) in side)
 
 
-def _why_never(option: Option, failing: Setup, engine: Engine) -> str | None:
+def _why_never(option: Option, failing: Setup, engine: Engine, of_workers: Collection[str]) -> str | None:
     """Why it is no option, even if the user names it."""
+    if option.off[0][0] in [("env", name) for name in of_workers]:
+        return WORKERS
     if is_cap(option.name, engine):
         return CAP
     return KEY if _is_key(option, failing, engine) else None
@@ -178,13 +180,15 @@ def _usual(failing: Setup, engine: Engine) -> list[Option]:
     return [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
 
 
-def _with_written(board: Switchboard) -> Switchboard:
+def _with_written(board: Switchboard, of_workers: Collection[str]) -> Switchboard:
     """The table's options, followed by what else the user wrote."""
     positional = trailing_model(board.failing, board.engine)
     written, fixed = written_options(board.failing, board.engine, board.options, positional)
     options = list(board.options)
     for option in written:
-        if len(options) < MAX_OPTIONS:
+        if why := _why_never(option, board.failing, board.engine, of_workers):
+            fixed[option.name] = why
+        elif len(options) < MAX_OPTIONS:
             options.append(option)
         else:
             fixed[option.name] = f"a case has at most {MAX_OPTIONS} options; choose them with `suspects`"
@@ -192,13 +196,18 @@ def _with_written(board: Switchboard) -> Switchboard:
 
 
 def switchboard(
-    failing: Setup, engine: Engine, working: Setup | None = None, suspects: Iterable[str] | None = None
+    failing: Setup,
+    engine: Engine,
+    working: Setup | None = None,
+    suspects: Iterable[str] | None = None,
+    of_workers: Collection[str] = (),
 ) -> Switchboard:
+    """`of_workers` names the variables that a launch gets from its worker, whatever its setup says."""
     options, positional = _differences(failing, working, engine) if working else (_usual(failing, engine), ())
     differences = [option.name for option in options if working]
     if suspects is not None:
         options = _chosen(suspects, Switchboard(failing, engine, tuple(options)))
-    fixed = {option.name: why for option in options if (why := _why_never(option, failing, engine))}
+    fixed = {option.name: why for option in options if (why := _why_never(option, failing, engine, of_workers))}
     options = list({option.name: option for option in options if option.name not in fixed}.values())
     if len(options) > MAX_OPTIONS:
         raise InputError(f"{len(options)} options are over the limit of {MAX_OPTIONS}; narrow them with `suspects`")
@@ -207,4 +216,4 @@ def switchboard(
     held = tuple(name for name in differences if name not in names.values())
     fixed = dict.fromkeys(held, "`suspects` leaves it out") | fixed
     board = Switchboard(failing, engine, annotated, positional, held, fixed)
-    return _with_written(board) if working is None and suspects is None else board
+    return _with_written(board, of_workers) if working is None and suspects is None else board

@@ -44,22 +44,41 @@ class Round:
     stop: threading.Event
 
     def captures(self, orders: Sequence[Order]) -> Finished:
-        return self._in_turn(orders) if self.host.workers == 1 else self._side_by_side(orders)
+        return self._in_turn(orders) if min(self.host.workers, len(orders)) == 1 else self._side_by_side(orders)
 
     def _in_turn(self, orders: Sequence[Order]) -> Finished:
         for order in orders:
             try:
-                yield order, self._launch(order)
+                yield order, self._launch(order, self.say)
             except StopError as failure:
                 if failure.finished:  # the server is still up, but its trial is sound
                     yield order, self._vetted(failure.finished, order)
                 raise
 
     def _side_by_side(self, orders: Sequence[Order]) -> Finished:
+        speaking = threading.Lock()
+
+        def say_of(number: int, message: str) -> None:
+            with speaking:
+                self.say(f"  [{number}] {message.strip()}")
+
+        first = 1 + sum(trial.launch_seconds > 0 for trial in self.trials)
         with ThreadPoolExecutor(self.host.workers) as pool:
-            jobs = {pool.submit(self._launch, order): order for order in orders}
+            jobs = {}
             try:
-                yield from ((jobs[job], job.result()) for job in as_completed(jobs))
+                for number, order in enumerate(orders, first):
+                    jobs[pool.submit(self._launch, order, partial(say_of, number))] = number, order
+                for job in as_completed(jobs):
+                    number, order = jobs[job]
+                    failure = job.exception()
+                    # The server may still be up, but its trial is sound.
+                    sound = failure.finished if isinstance(failure, StopError) else None
+                    capture = self._vetted(sound, order) if sound else job.result()
+                    with speaking:  # the caller says the outcome, which belongs right under this line
+                        self.say(f"Launch {number} has ended:")
+                        yield order, capture
+                    if failure:
+                        raise failure
             except BaseException:
                 self.stop.set()
                 for job in jobs:  # the pool would swallow a failure to cancel a job
@@ -67,18 +86,20 @@ class Round:
                         job.result()
                 raise
 
-    def _launch(self, order: Order) -> Capture:
+    def _launch(self, order: Order, say: Say) -> Capture:
         case, began = self.case, time.monotonic()
-        say = _quiet if isinstance(case.launcher, Slurm) else self.say
+        beside_server = _quiet if isinstance(case.launcher, Slurm) else say
         attempt = 1
         while True:
-            work = partial(conduct, order.policy, self._history(order), case.redactor, self.board.options, say)
+            work = partial(
+                conduct, order.policy, self._history(order), case.redactor, self.board.options, beside_server
+            )
             try:
                 return self._vetted(self.host.run(self.board.setup(order.off), work, self.stop), order)
             except (LaunchError, Lost) as failure:
                 if isinstance(failure, LaunchError) or attempt == _ATTEMPTS:
                     return self._not_started(failure, time.monotonic() - began)
-                self.say(f"  {case.redactor.text(str(failure))}; trying again")
+                say(f"  {case.redactor.text(str(failure))}; trying again")
                 attempt += 1
 
     def _history(self, order: Order) -> History:
