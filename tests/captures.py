@@ -16,7 +16,7 @@ from batchlens.records import Load
 from batchlens.servers.client import Client
 from batchlens.servers.protocol import Answers
 from batchlens.setups.table import Engine
-from batchlens.traffic.workload import workload_from
+from batchlens.traffic.keys import workload_from
 from batchlens.trials.concluding import concluded
 from batchlens.trials.examining import Scrutiny, burst, self_test
 from batchlens.trials.history import History

@@ -16,7 +16,7 @@ from batchlens.servers.launch import LaunchError
 from batchlens.servers.protocol import Answers, DiedReading, Launch
 from batchlens.servers.resuming import Resumer
 from batchlens.servers.scoring import Rated, Scorer
-from batchlens.traffic.workload import workload_from
+from batchlens.traffic.keys import workload_from
 from batchlens.trials.history import History
 from batchlens.trials.loop import Loop
 from batchlens.trials.sweeping import Sweep

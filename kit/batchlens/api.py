@@ -45,7 +45,8 @@ def sweep(
     server: str | Server,
     concurrency: Sequence[int] | str = DEFAULT_CONCURRENCY,
     *,
-    shapes: Sequence[str] = ("plain", "fresh"),
+    shapes: Sequence[str] = (),
+    hunt: bool | str = False,
     rule_out: float = RULE_OUT,
     logprobs: bool | None = None,
     timeout: float | None = None,
@@ -60,11 +61,11 @@ def sweep(
     `save` names a file for the outputs, which is written even if the sweep is interrupted.
     """
     keys: dict[str, Any] = {"concurrency": concurrency, "shapes": shapes, "rule_out": rule_out, "logprobs": logprobs}
-    keys |= {"timeout": timeout, "referee": referee, "workload": workload}
+    keys |= {"hunt": hunt, "timeout": timeout, "referee": referee, "workload": workload}
     case = read_case(keys | {"url": server if isinstance(server, str) else server.url}, check)
     history, host = History(case.workload, case.rule_out), HttpHost(case)
     with Progress(progress) as say, _saving(history, case.redactor, save):
-        work = partial(conduct, Sweep(case.levels, case.shapes), history, case.redactor, (), say)
+        work = partial(conduct, Sweep(case.levels, case.shapes, case.hunt), history, case.redactor, (), say)
         if isinstance(server, str):
             return Run(host.run(case.failing, work, threading.Event()))
         return Run(host.work_on(case.failing, work, server))

@@ -24,12 +24,15 @@ from .setups.settings import config_flag, reading_config
 from .setups.setup import Setup
 from .setups.table import Engine, engine_of, named_engine, release
 from .setups.words import expanded, plain, split_command, variable_text
+from .traffic.keys import levels_from, workload_from
 from .traffic.rows import TEXT_COLUMNS
-from .traffic.workload import SHAPES, Workload, levels_from, workload_from
+from .traffic.shapes import SHAPES
+from .traffic.workload import Workload
 
 DEFAULT_CONCURRENCY = (1, 2, 4, 8, 16)
 RULE_OUT = 0.03
 MAX_WORKERS = 16
+_GENTLE_SHAPES = ("plain", "fresh")
 
 # Left to itself, YAML reads 8.10 as 8.1, OFF as false, 010 as 8 and 4:00:00 as 14400.
 _SWITCH_OR_COUNT = rf"{NULL}|(?i:true|false)|0|-?[1-9]\d*"
@@ -83,6 +86,7 @@ class _CaseKeys(Keys):
     concurrency: list[Any] | tuple[Any, ...] | range | int | str = DEFAULT_CONCURRENCY
     workload: dict[Any, Any] = {}
     shapes: list[str] | tuple[str, ...] = ()
+    hunt: bool | str | int | None = None
     rule_out: float = RULE_OUT
     budget: int | str | dict[Any, Any] = {}
     logprobs: bool | None = None
@@ -98,6 +102,14 @@ class Budget:
 
 
 @dataclass(frozen=True)
+class Hunt:
+    """The least that it lasts."""
+
+    requests: int = 600  # some servers go bad only after 500
+    seconds: float | None = None  # None for as long as the launch took
+
+
+@dataclass(frozen=True)
 class Case:
     failing: Setup
     engine: Engine
@@ -106,6 +118,7 @@ class Case:
     levels: list[int]
     shapes: list[str]
     redactor: Redactor
+    hunt: Hunt | None = None
     rule_out: float = RULE_OUT
     working: Setup | None = None
     suspects: list[str] | dict[str, Any] | None = None
@@ -152,13 +165,16 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
         failing, working = on_loopback(failing, engine), working and on_loopback(working, engine)
     levels = levels_from(keys.concurrency)
     setups = [vars(as_sent(setup)) for setup in (failing, working) if setup]
+    shared = deployment.keys() == {"url"}  # it may have other users
+    hunt = _hunt(not shared and not keys.shapes if keys.hunt is None else keys.hunt)
     return Case(
         failing=failing,
         engine=engine,
         launcher=_launcher(keys, Local(engine, directory, keys.ready_timeout, **deployment)),
         workload=workload_from(keys.workload, levels[-1], directory, check),
         levels=levels,
-        shapes=list(keys.shapes or SHAPES[:4]),
+        shapes=list(dict.fromkeys(keys.shapes or (SHAPES if hunt else _GENTLE_SHAPES))),
+        hunt=hunt,
         redactor=Redactor(deployment, keys.referee, keys.workers, keys.workload.get("request"), *setups),
         rule_out=keys.rule_out,
         working=working,
@@ -239,6 +255,19 @@ def _slurm_minutes(written: str) -> int:
             parts = {unit: int(count) for unit, count in match.groupdict("0").items()}
             return ceil(timedelta(**parts) / timedelta(minutes=1))
     raise InputError(f"slurm.time must be like 240 (minutes), 4:00:00 or 1-12 (days and hours), not {written!r}")
+
+
+def _hunt(given: bool | str | int) -> Hunt | None:
+    if isinstance(given, bool):
+        return Hunt() if given else None
+    amount = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) *(requests|s|sec\w*|m|min\w*|h|hours?)", str(given).strip())
+    if not amount:
+        raise InputError(
+            f"hunt must be true, false, or a length such as `30 minutes` or `5000 requests`, not {given!r}"
+        )
+    if amount[2] == "requests":
+        return Hunt(requests=int(float(amount[1])))
+    return Hunt(seconds=float(amount[1]) * {"s": 1, "m": 60, "h": 3600}[amount[2][0]])
 
 
 def read_budget(given: Any) -> Budget:

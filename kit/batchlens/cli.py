@@ -66,6 +66,7 @@ def check(arguments: Arguments) -> Reply:
         "max_tokens",
         "endpoint",
         "shapes",
+        "hunt",
         "rule_out",
         "logprobs",
         "timeout",
@@ -96,7 +97,7 @@ def judge(arguments: Arguments) -> Reply:
 
 
 def _judged(run: Any) -> Reply:
-    summary = {name: getattr(run, name) for name in ("verdict", "reason", "symptoms", "threshold", "levels")}
+    summary = {name: getattr(run, name) for name in ("verdict", "reason", "symptoms", "threshold", "trigger", "levels")}
     damaged = [(number, pair) for number, pair in enumerate(run.pairs, 1) if pair.label.kind == "corrupt"]
     return summary, "\n\n".join([repr(run), *(f"Output {number} is {pair}" for number, pair in damaged[:3])])
 
@@ -174,7 +175,10 @@ def _parser() -> argparse.ArgumentParser:
     adders[check]("--model", help="needed where the server lists several")
     adders[check]("--request", type=json_object, default={}, metavar="JSON", help="further request fields")
     adders[check]("--endpoint", choices=["chat", "completions"])
-    adders[check]("--shapes", type=lambda text: text.split(","), help="of plain,fresh,mixed,prefix,soak")
+    adders[check]("--shapes", type=lambda text: text.split(","), help="default: plain,fresh, or all in a hunt")
+    adders[check](
+        "--hunt", nargs="?", const=True, metavar="LENGTH", help="try all kinds of traffic, as for '30 minutes'"
+    )
     adders[check](
         "--logprobs", action=argparse.BooleanOptionalAction, help="when the server is idle; default: only where safe"
     )
@@ -211,7 +215,7 @@ def main() -> int:
         summary, text = arguments.run(arguments)
     except LaunchError as problem:
         summary, text = (
-            {"verdict": "inconclusive", "reason": str(problem), "threshold": None},
+            {"verdict": "inconclusive", "reason": str(problem), "threshold": None, "trigger": None},
             f"inconclusive: {problem}",
         )
     except (bl.InputError, OSError) as problem:

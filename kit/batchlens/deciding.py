@@ -4,22 +4,26 @@ from collections.abc import Sequence
 from statistics import median
 
 from .inputs import InputError, within
-from .records import Trial
-from .search.fault import Fault, measured
+from .records import Load, Trial
+from .search.fault import Fault, measured, narrowing, since_the_sweep
 from .search.hints import Search
-from .search.planner import PROOF_MISS
+from .search.narrowing import NARROWING_MISS
+from .search.planner import PROOF_MISS, Step
 from .setups.options import Switchboard
+from .traffic.keys import MAX_CONCURRENCY
 from .traffic.smaller import fewer_requests, shorter_prompts
-from .traffic.workload import MAX_CONCURRENCY
 from .triage.checks import check_case
-from .trials.chasing import Chase, Shrink
+from .trials.chasing import Chase
 from .trials.launching import Order
 from .trials.runner import Runner
+from .trials.shrinking import Shrink
 from .trials.sweeping import Sweep
 from .views.conclusions import Findings, hints_note, reuse_note
 from .views.sentences import reason
 from .views.text import Progress
 from .words import Outcome, Purpose
+
+_MOST_TRIGGER_LAUNCHES = 10
 
 
 class Decider:
@@ -51,13 +55,29 @@ class Decider:
         self.sweep(may_be_old=resuming)
         if not self.replay and not self._finished():
             with self._progress, runner.writing():
-                runner.say(self.estimate())
-                self._search()
+                self._narrow()
+                if self.board.options:
+                    runner.say(self.estimate())
+                    self._search()
                 # If the fault went away during the interruption, every later trial was clean for that reason alone.
                 failed_again = any(t.outcome is Outcome.CORRUPT and t.id in runner.own for t in runner.trials)
                 if runner.unseen() and not failed_again and not runner.budget_spent:
                     self._run_sweep()
         self._concluded = self._finished()
+
+    def _next_shapes(self) -> Load | None:
+        """Where damage lasts, the sweep cannot drop the needless shapes itself, and each try takes a launch."""
+        trials = self._runner.trials
+        fault, tries = measured(trials), since_the_sweep(trials, Purpose.TRIGGER)
+        if not (fault and fault.lasts and self._runner.can_launch):
+            return None
+        if len(tries) >= _MOST_TRIGGER_LAUNCHES or any(trial.outcome is Outcome.UNRESOLVED for trial in tries):
+            return None
+        return narrowing(trials).next()
+
+    def _narrow(self) -> None:
+        while self._runner.launches_left() >= 1 and (load := self._next_shapes()):
+            self._runner.run([Order([], Purpose.TRIGGER, Chase(self.fault().under(load), NARROWING_MISS))])
 
     def _search(self) -> None:
         runner = self._runner
@@ -67,7 +87,7 @@ class Decider:
             trials = [trial for trial in runner.trials if trial.id not in ignored]
             search, fault = Search(self.board.options, trials, runner.hints, trust_by_hand=False), self.fault()
             if steps := search.steps(width):
-                runner.run([Order(step.off, Purpose.ISOLATE, Chase(fault, step.miss, step.full)) for step in steps])
+                runner.run([_order(step, fault) for step in steps])
             elif search.answer().complete or ignored == self._retry:
                 break
             else:
@@ -90,12 +110,15 @@ class Decider:
         self.sweep()
         fault = self.fault()
         done = [trial for trial in self._runner.trials if trial.purpose is Purpose.SHRINK]
-        with self._progress:
-            # Two launches, because the first stage ends on a damaged server.
-            if not done and (loads := fewer_requests(fault.load)):
+        if done and self.replay:
+            return
+        with self._progress, self._runner.writing() as case:
+            workload = case.workload
+            if not done and (loads := fewer_requests(workload, fault.load)):
                 done = self._runner.run([Order([], Purpose.SHRINK, Shrink(fault, loads))])
+            # Where damage lasts, shorter prompts need a launch of their own.
             best = done[0].load if done and done[0].load else fault.load
-            if len(done) == 1 and self._runner.case and (loads := shorter_prompts(self._runner.case.workload, best)):
+            if len(done) == 1 and fault.lasts and (loads := shorter_prompts(workload, best, fault.traits)):
                 self._runner.run([Order([], Purpose.SHRINK, Shrink(fault, loads))])
 
     def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
@@ -120,7 +143,8 @@ class Decider:
     def _finished(self) -> bool:
         """Whether the sweep, and the search that it calls for, have both come to an end."""
         findings = self.findings()
-        return findings.sweep is not None and (findings.answer is None or findings.answer.complete)
+        searched = findings.answer is None or findings.answer.complete
+        return findings.sweep is not None and searched and self._next_shapes() is None
 
     def _reused(self) -> list[Trial]:
         """The launches of earlier runs that still count."""
@@ -172,7 +196,7 @@ class Decider:
         runner = self._runner
         with runner.writing() as case:
             earlier = [trial for trial in runner.trials if trial.purpose is not Purpose.BY_HAND]
-            policy = Sweep(case.levels, case.shapes, calibrate=bool(self.board.options))
+            policy = Sweep(case.levels, case.shapes, case.hunt, calibrate=bool(self.board.options))
             [trial] = runner.run([Order([], Purpose.SWEEP, policy)])
             # Earlier trials are worth keeping only as part of a search for a fault that is still there.
             if earlier and runner.unseen() and (trial.outcome is Outcome.CLEAN or not self.board.options):
@@ -200,3 +224,7 @@ class Decider:
                     policy = Chase(fault.at(level) if level else fault, PROOF_MISS / 2)
                     self._runner.run([Order(off, Purpose.TOGGLE, policy) for off in missing[: self._runner.workers]])
         return [trial for off in setups if (trial := self.tried(off, level))]
+
+
+def _order(step: Step, fault: Fault) -> Order:
+    return Order(step.off, Purpose.ISOLATE if step.off else Purpose.CONTROL, Chase(fault, step.miss, step.full))

@@ -14,7 +14,7 @@ from .search.fault import measured
 from .setups.options import Switchboard
 from .triage.checks import check_case
 from .trials.hosts import Host
-from .trials.loop import Say
+from .trials.pulse import Say
 from .trials.runner import Runner
 from .views.options import Options, Preflight
 from .views.results import Conclusion, Run, Trials

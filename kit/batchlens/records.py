@@ -164,6 +164,22 @@ class Label:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """What other traffic a healthy server was given."""
+
+    tried: list[str]
+    refused: list[str]  # when sent alone, or nearly always under load
+    impossible: list[str]  # as adapters are, where there are none
+    unasked: list[str]
+    fewest_sent: int  # outputs, in the bursts of the shape that was tried least
+    fewest_checked: int
+    suspects: int  # that looked wrong, and did not recur
+    requests: int
+    longest_prompt: int  # roughly, in tokens
+    longest_output: int
+
+
+@dataclass(frozen=True)
 class Verdict:
     """Facts alone. Only `detail` can quote a prompt, an output or a log."""
 
@@ -184,7 +200,6 @@ class Verdict:
     max_tokens: int = 0
     levels: list[int] = field(default_factory=list)
     ways: list[Way] = field(default_factory=list)
-    shape: str = "plain"
     intermittent: bool = False  # damaged at times even alone
     stays_damaged: bool = False
     sampled: bool = False
@@ -193,8 +208,8 @@ class Verdict:
     other_failure: bool = False  # than the one being chased
     batched: int = 0  # the most that were decoded together, where that is well below what was asked
     brief_levels: list[int] = field(default_factory=list)
-    brief_shapes: list[str] = field(default_factory=list)
-    refused_shapes: list[str] = field(default_factory=list)
+    coverage: Coverage | None = None
+    fatal_shape: str | None = None  # of which one request alone killed the server
     detail: str = ""
 
 
@@ -214,10 +229,22 @@ class Load:
     """What one burst sends. Zero stands for the workload's own value."""
 
     concurrency: int
-    shape: str = "plain"
+    shape: str = "plain"  # several are joined by +
     max_tokens: int = 0
     requests: int = 0
     prompt_share: float = 1.0
+    rows: tuple[int, ...] = ()  # the places of the only prompts to use
+
+    @property
+    def shapes(self) -> frozenset[str]:
+        return frozenset(self.shape.split("+")) - {"plain"}
+
+    def covers(self, other: "Load") -> bool:
+        """Whether it is the same load, or one with more requests or more tokens."""
+        if (self.concurrency, self.shape, self.rows) != (other.concurrency, other.shape, other.rows):
+            return False
+        sizes = [(self.max_tokens, other.max_tokens), (self.requests, other.requests)]
+        return self.prompt_share >= other.prompt_share and all(not own or 0 < its <= own for own, its in sizes)
 
 
 @dataclass(frozen=True)
@@ -231,6 +258,7 @@ class Burst:
     seconds: float = 0
     exposed: float = 0  # outputs in which visible damage would have been seen
     read: float = 0  # those in which fluent damage would have been
+    served: int = 0  # requests of any kind that the launch had answered before it
 
 
 @dataclass(frozen=True)
@@ -247,7 +275,8 @@ class Trial:
     fluent: bool = False  # it takes the idle server's opinion to see this damage
     lingers: bool = False  # a solo run after the load repeated the damage
     full: bool = False  # it was run at full length, and in the number that "healthy" needs
-    warm_up: int = 0  # requests before the server went bad, if it then stayed bad
+    warm_up: int = 0  # requests of any kind that it answered before the first damage
+    traits: Traits = Traits()
     requests: int = 0
     seconds: float = 0
     launch_seconds: float = 0

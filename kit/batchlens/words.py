@@ -38,6 +38,8 @@ class Purpose(Word):
     SWEEP = "sweep"
     TOGGLE = "toggle"
     ISOLATE = "isolate"
+    TRIGGER = "trigger"
+    CONTROL = "control"
     SHRINK = "shrink"
     BY_HAND = "by hand"
 
@@ -89,6 +91,7 @@ class Why(Word):
     TOO_FEW = "too few"
     NEVER_BATCHED = "never batched"
     DIED_READING = "died reading"
+    DIED_OF_SHAPE = "died of a shape"
     CHANGED = "changed"
     NOT_STARTED = "not started"
     NOT_AS_GIVEN = "not as given"

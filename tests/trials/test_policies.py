@@ -1,7 +1,7 @@
 """Policies are functions of the history, so their steps can be read without any server."""
 
 from batchlens.records import Load, Output
-from batchlens.traffic.workload import workload_from
+from batchlens.traffic.keys import workload_from
 from batchlens.trials.examining import Scrutiny, until_verdict
 from batchlens.trials.history import History
 from batchlens.trials.loop import Loop

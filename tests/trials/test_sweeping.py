@@ -11,7 +11,7 @@ import pytest
 from batchlens.records import Load
 from batchlens.servers.client import Client
 from batchlens.setups.table import Engine
-from batchlens.traffic.workload import workload_from
+from batchlens.traffic.keys import workload_from
 from support import MOCK, cli, eventually, interruptible, journal, mock_case
 
 

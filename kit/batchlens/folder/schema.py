@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from ..records import Burst, Label, Load, Trial, Verdict
+from ..records import Burst, Coverage, Label, Load, Traits, Trial, Verdict
 from ..setups.setup import Option, Setup
 from ..words import Health, Kind, Outcome, Purpose, Symptom, Way, Why
 
@@ -64,6 +64,19 @@ class StoredLabel(_Stored):
         return Label(**vars(self))
 
 
+class _Coverage(_Stored):
+    tried: list[str]
+    refused: list[str]
+    impossible: list[str]
+    unasked: list[str]
+    fewest_sent: int
+    fewest_checked: int
+    suspects: int
+    requests: int
+    longest_prompt: int
+    longest_output: int
+
+
 class _Verdict(_Stored):
     kind: Health
     why: Why
@@ -82,7 +95,6 @@ class _Verdict(_Stored):
     max_tokens: int = 0
     levels: list[int] = []
     ways: list[Way] = []
-    shape: str = "plain"
     intermittent: bool = False
     stays_damaged: bool = False
     sampled: bool = False
@@ -91,9 +103,20 @@ class _Verdict(_Stored):
     other_failure: bool = False
     batched: int = 0
     brief_levels: list[int] = []
-    brief_shapes: list[str] = []
-    refused_shapes: list[str] = []
+    coverage: _Coverage | None = None
+    fatal_shape: str | None = None
     detail: str = ""
+
+    def loaded(self) -> Verdict:
+        return Verdict(**vars(self) | {"coverage": self.coverage and Coverage(**vars(self.coverage))})
+
+
+class _Traits(_Stored):
+    context: int | None = None
+    cache: int | None = None
+    adapters: tuple[str, ...] = ()
+    reasons: bool = False
+    refused: tuple[str, ...] = ()
 
 
 class _Load(_Stored):
@@ -102,6 +125,7 @@ class _Load(_Stored):
     max_tokens: int
     requests: int
     prompt_share: float
+    rows: tuple[int, ...] = ()
 
 
 class _Burst(_Stored):
@@ -114,6 +138,7 @@ class _Burst(_Stored):
     seconds: float
     exposed: float
     read: float
+    served: int = 0
 
     def loaded(self) -> Burst:
         return Burst(load=Load(**vars(self.load)), **self.model_dump(exclude={"load"}))
@@ -146,6 +171,7 @@ class StoredTrial(_Stored):
     lingers: bool = False
     full: bool = False
     warm_up: int = 0
+    traits: _Traits = _Traits()
     requests: int = 0
     seconds: float = 0
     launch_seconds: float = 0
@@ -160,7 +186,8 @@ class StoredTrial(_Stored):
     def loaded(self) -> Trial:
         fields = {name: value for name, value in vars(self).items() if name != "format"}
         fields["setup"] = Setup(**vars(self.setup))
-        fields["verdict"] = Verdict(**vars(self.verdict))
+        fields["verdict"] = self.verdict.loaded()
+        fields["traits"] = Traits(**vars(self.traits))
         fields["load"] = self.load and Load(**vars(self.load))
         fields["bursts"] = [burst.loaded() for burst in self.bursts]
         return Trial(**fields)

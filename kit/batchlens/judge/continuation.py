@@ -11,6 +11,8 @@ from ..records import PART_BREAK, Output, Request
 SURE_LEAD = 30.0  # for a token whose rivals the server does not show
 _FLOOR = -99  # a server that reports logprobs after sampling puts every rival down there
 _LOOK_BACK = 3
+_SLIGHT_PENALTY = 0.003  # it moves a logprob less than rounding does
+_OVERRULED = 0.08  # nats, which is more than such a penalty explains
 _SKIPPED_BYTES = 16
 _STEERS = re.compile(
     "penalt|bias|format|guided|grammar|schema|regex|structured|min_tokens|bad_words|allowed_token|tool_choice|beam"
@@ -68,7 +70,7 @@ class Place:
 
     @property
     def lead(self) -> float:
-        return self.token.logprob - self.rivals[0].logprob if self.rivals else SURE_LEAD
+        return max(0, self.token.logprob - self.rivals[0].logprob) if self.rivals else SURE_LEAD
 
     def could_be(self, rival: Token, rest: bytes, stops: Sequence[str]) -> bool:
         """Whether a rival, taken here, would explain the rest of another text."""
@@ -104,7 +106,7 @@ class Continuation:
         token, position = Token.of(entry), self.places[-1].end if self.places else 0
         top = [Token.of(rival) for rival in entry.get("top_logprobs") or [] if rival["logprob"] > _FLOOR]
         top.sort(key=lambda rival: -rival.logprob)
-        self.overruled |= bool(top) and token.logprob < top[0].logprob - 1e-3
+        self.overruled |= bool(top) and token.logprob < top[0].logprob - _OVERRULED
         if token.spelling not in [rival.spelling for rival in top]:
             # llama.cpp lists a character of several tokens once, with the id and the rivals of its last.
             token, top = Token(token.spelling, token.logprob), []
@@ -143,10 +145,15 @@ class Continuation:
 def follows_logprobs(request: Request) -> bool:
     """Whether each token of the answer should be the likeliest. Otherwise margins mean nothing."""
     for name, value in (request.fields or {}).items():
-        neutral = not value or value == "auto" or name.startswith("repe") and value == 1
-        if _STEERS.search(name) and not neutral:
+        if _STEERS.search(name) and not _is_neutral(name, value):
             return False
     return not request.temperature
+
+
+def _is_neutral(name: str, value: Any) -> bool:
+    if "penalt" in name and isinstance(value, float | int):
+        return abs(value - name.startswith("repe")) <= _SLIGHT_PENALTY
+    return not value or value == "auto"
 
 
 def encoded(text: str) -> bytes:

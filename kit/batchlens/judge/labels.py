@@ -79,6 +79,8 @@ def _suspected(dossier: Dossier, prevalence: _Prevalence) -> Label:
 def _unsuspected(dossier: Dossier) -> Label:
     reading, differs_at, basis = dossier.reading, dossier.leaves_solo_at, _basis(dossier)
     if reading is None:
+        if dossier.output.cancelled:
+            return Label(Kind.CANNOT_TELL, "the client hung up on it, as planned")
         if dossier.output.solo:
             return Label(Kind.SAME, "a solo run: the reference")
         return Label(Kind.CANNOT_TELL, "no sign of damage, but it was neither re-read nor compared with a solo run")

@@ -25,7 +25,7 @@ _END_TOKEN = re.compile(r"(?i)end|eos|eot|return|</s>")
 _OPEN_END = regex.compile(r"(?![\p{Thai}\p{Lao}])[\p{L},，、]")  # these two end a sentence with no mark
 _HIDDEN_TOKENS = 8  # the most that a format's own marks explain
 # Errors that explain themselves: a request that the server will not take, back-pressure, or a limit that it states.
-TOO_LARGE = re.compile(r"(?i)^HTTP 4(?:00|13|22)|context (?:size|length|window)|too long|cache is full")
+_TOO_LARGE = re.compile(r"(?i)^HTTP 4(?:00|13|22)|context (?:size|length|window)|too long|cache is full")
 _REFUSED = re.compile(r"(?i)^HTTP (?:4\d\d|503|504)|overloaded|is busy|too many|queue is full|rate.limit|out of memory")
 
 
@@ -61,7 +61,7 @@ def _errors(output: Output) -> Iterator[Evidence]:
     error, end = output.error or "", len(output.body)
     if output.failure:
         yield Evidence(output.failure, error, end, CLEAR, of_text=False)
-    elif not output.solo and not TOO_LARGE.search(error) and not _REFUSED.search(error):
+    elif not output.solo and not _TOO_LARGE.search(error) and not _REFUSED.search(error):
         yield Evidence(Symptom.ERRORS, error, end, STRONG, of_text=False)
 
 
@@ -104,7 +104,7 @@ def _ending(output: Output) -> Iterator[Evidence]:
     if output.finish_reason == "length" and 0 < (output.counted_tokens or 0) < (output.max_tokens or 0) - 1:
         reason = f"it is said to reach the limit of {output.max_tokens} tokens, after {output.counted_tokens}"
         yield Evidence(Symptom.EARLY_STOP, reason, end, STRONG, may_be_style=True, of_text=False)
-    if output.ends_itself and not output.tool_calls and _stops_in_mid_sentence(output.text):
+    if output.ends_itself and not (output.tool_calls or output.stop_strings) and _stops_in_mid_sentence(output.text):
         yield Evidence(Symptom.UNFINISHED_SENTENCE, "it stops in mid-sentence", end, UNFINISHED, may_be_style=True)
 
 
@@ -115,7 +115,11 @@ def _stops_in_mid_sentence(text: str) -> bool:
 
 
 def _broken_json(output: Output) -> Iterator[Evidence]:
-    if not output.ends_itself:
+    asked = "json" in str((output.fields or {}).get("response_format")) and output.text.strip()
+    if asked and not output.text.lstrip().startswith(("{", "[")):
+        yield Evidence(Symptom.BROKEN_JSON, "it was asked for JSON, and is none", 0, STRONG, may_be_style=True)
+    # Some servers finish a tool call that the limit has cut as if it were whole.
+    if not output.ends_itself or 0 < (output.max_tokens or 0) <= (output.counted_tokens or 0):
         return
     documents = [(Symptom.BROKEN_TOOL_CALL, call.get("arguments") or "{}") for call in output.tool_calls or []]
     if re.match(r'\s*(\[\s*)?\{\s*"', output.text):

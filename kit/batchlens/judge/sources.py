@@ -28,13 +28,15 @@ def gathered(outputs: Sequence[Output], readings: Mapping[int, Reading], memo: M
     owners, weighing = Owners(outputs, list(sound.values())), Weighing(dossiers, solos, memo)
     for dossier in dossiers:
         found = list(dossier.signs)
-        if not (dossier.is_reference or dossier.identical or dossier.output.error):
+        if not (dossier.is_reference or dossier.identical or dossier.output.error or dossier.output.cancelled):
             found += [*_from_its_length(dossier), *_from_solo_runs(dossier, solos), *_from_others(dossier, owners)]
         dossier.evidence = weighing.weighed(found, dossier)
     return dossiers, noise
 
 
 def _opened(output: Output, reading: Reading | None, solos: SoloRuns, memo: Memo) -> Dossier:
+    if output.cancelled:  # it was sent only to disturb the others
+        return Dossier(output, [], None, None)
     solo = solos.reference(output)
     if output.error:
         answered_alone = Comparison(solo, 0, Reading(Way.SOLO, to_end=False)) if solo else None

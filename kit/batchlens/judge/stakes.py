@@ -4,28 +4,33 @@ from collections import Counter, defaultdict
 from statistics import fmean
 
 from ..records import Label, Output
-from ..words import Kind
+from ..words import Kind, Way
 from .evidence import CLEAR, CONVICTION, STRONG, wealth
+from .references import GARBAGE
 
 Labelled = list[tuple[Output, Label]]
 Level = int | None
 _LEVEL_CONVICTION = 20.0
 _SEVERAL = 3
+_WRONG_WORD = 6  # characters
+_REREAD = (Way.SCORE, Way.RESUME, Way.RESUME_TEXT)
 
 
 class Stakes:
-    """The e-values. Half is staked on all bursts together, and half on each level, since one level may fail alone."""
+    """The e-values. Half is staked on all bursts together, and half on each load, since one may fail alone."""
 
     def __init__(self, labelled: Labelled) -> None:
         self._labelled = labelled
         counted: set[object] = set()
-        bursts = [(burst[0][0].concurrency, _scores(burst, counted)) for burst in _bursts(labelled)]
-        by_level: dict[Level, list[list[float]]] = defaultdict(list)
-        for level, scores in bursts:
-            by_level[level].append(scores)
-        pooled = wealth(scores for level, scores in bursts if level != 1)
-        paths = {level: wealth(alike) for level, alike in by_level.items()}
-        self._peaks = {level: float(path.max()) for level, path in paths.items()}
+        bursts = [(_load_of(burst[0][0]), _scores(burst, counted)) for burst in _bursts(labelled)]
+        by_load: dict[tuple[Level, str], list[list[float]]] = defaultdict(list)
+        for load, scores in bursts:
+            by_load[load].append(scores)
+        pooled = wealth(scores for (level, _), scores in bursts if level != 1)
+        paths = {load: wealth(alike) for load, alike in by_load.items()}
+        self._peaks: dict[Level, float] = defaultdict(float)
+        for (level, _), path in paths.items():
+            self._peaks[level] = max(self._peaks[level], float(path.max()))
         self.evidence = float(pooled[-1] + fmean([path[-1] for path in paths.values()] or [0])) / 2
         peak = max([pooled.max(), *(strength / len(paths) for strength in self._peaks.values())])
         self.convict = peak >= 2 * CONVICTION or self.evidence >= CONVICTION
@@ -43,6 +48,10 @@ class Stakes:
         return min(filter(None, [proven, *alike]), default=None)
 
 
+def _load_of(output: Output) -> tuple[Level, str]:
+    return output.concurrency, "" if output.solo else output.shape
+
+
 def _bursts(labelled: Labelled) -> list[Labelled]:
     members: dict[object, Labelled] = defaultdict(list)
     for output, label in labelled:
@@ -56,9 +65,10 @@ def _bursts(labelled: Labelled) -> list[Labelled]:
 def _scores(burst: Labelled, counted: set[object]) -> list[float]:
     """1/chance for each flagged output, and 0 for any other. A flag that is among the `counted` is left out."""
     scores, strong = [], 0
+    spared = set()  # like a flag, a sound answer counts once however many copies of its prompt the burst holds
     for output, label in burst:
         if not label.symptom or label.unsettled:
-            scores.append(0.0)
+            spared.add((output.key or output.id, output.body))
             continue
         # One burst can only say so much. Past a quarter of it, flags are saved for when they recur.
         saved = strong >= len(burst) / 4 and label.chance > CLEAR
@@ -66,16 +76,17 @@ def _scores(burst: Labelled, counted: set[object]) -> list[float]:
             counted.add(trap)
             strong += label.chance <= STRONG
             scores.append(1 / label.chance)
-    return scores
+    return scores + [0.0] * len(spared)
 
 
 def _trap(output: Output, label: Label) -> object:
     """A greedy prompt that falls into the same trap again is no new evidence."""
     if output.key is None or output.temperature or output.error:
         return output.id
-    if label.chance > CLEAR:
+    # One harmless drift can lead to the same loop or the same odd ending by many ways. It leads to no garbage.
+    if label.chance > CLEAR and label.symptom not in GARBAGE and label.evidence not in _REREAD:
         return output.key, label.symptom
-    return output.key, label.symptom, label.at
+    return output.key, label.symptom, label.at, output.body[label.at :][:_WRONG_WORD]
 
 
 def _own_damage(labelled: Labelled) -> Counter[Level]:

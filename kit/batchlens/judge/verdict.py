@@ -9,7 +9,6 @@ from ..words import Health, Kind, Way, Why
 from .evidence import CLEAR, outputs_to_rule_out, upper_bound
 from .labels import CanReread, labels_of
 from .memo import Memo
-from .signs import TOO_LARGE
 from .sources import gathered
 from .stakes import Labelled, Stakes
 
@@ -47,7 +46,7 @@ class Judge:
         return Judgement(labels, replace(verdict, margin_limit=noise.limit()), stakes.evidence)
 
     def _short_of_conviction(self, labelled: Labelled, evidence: float) -> Verdict:
-        loaded = [(output, label) for output, label in labelled if not output.solo]
+        loaded = [(output, label) for output, label in labelled if not output.solo and not output.cancelled]
         shape = loaded[0][0].shape if loaded else "plain"
         if errors := _errors(labelled, shape):
             commonest = Counter(errors).most_common(1)[0][0]
@@ -79,15 +78,15 @@ class Judge:
 
 
 def _errors(labelled: Labelled, first_shape: str) -> list[str]:
-    """Later shapes are the kit's own idea, so finding their requests too large is no verdict on the server."""
+    """Later shapes are the kit's own idea, so turning their requests down is no verdict on the server."""
     errors = [(output, label.reason) for output, label in labelled if label.kind is Kind.ERROR]
-    return [error for output, error in errors if output.shape in (first_shape, "plain") or not TOO_LARGE.search(error)]
+    return [error for output, error in errors if output.shape in (first_shape, "plain")]
 
 
 def _too_suspect(flagged: Labelled, allowed: float) -> bool:
-    """Whether flags that cannot convict still forbid "healthy": a clear one, or over a third of what it would allow."""
-    suspects = {(output.key or output.id, label.symptom) for output, label in flagged}
-    return len(suspects) > allowed / 3 or any(label.chance <= CLEAR for _, label in flagged)
+    """Whether flags too weak to convict forbid "healthy": a clear one, or a third of what it allows in one shape."""
+    suspects = Counter(shape for shape, *_ in {(o.shape, o.key or o.id, label.symptom) for o, label in flagged})
+    return max(suspects.values()) > allowed / 3 or any(label.chance <= CLEAR for _, label in flagged)
 
 
 def _corrupt(labelled: Labelled, threshold: int | None) -> Verdict:

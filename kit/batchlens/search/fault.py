@@ -1,40 +1,56 @@
-"""What the trials so far have measured of the fault, and what each of them is worth."""
+"""What the trials so far have measured of the fault, and so what a trial must send to be sure of meeting it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..records import Burst, Load, Trial
-from ..setups.setup import Option
-from ..words import Health, Outcome, Purpose, Symptom, Way, Why
-from .hypotheses import Observation
-from .planner import mask_of
+from ..records import Burst, Load, Traits, Trial
+from ..traffic.shapes import with_included
+from ..words import Outcome, Purpose, Symptom, Way
+from .narrowing import Narrowing, found_load
 from .rates import Rate
 
 FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
-_HINT_ERROR = 0.02
 _PARTLY_TRIED = 0.6
+_MOST_BURSTS, _TIMES_THE_SWEEP = 40, 5
+_WORTH_WARMING_UP = 0.1  # the chance that the bursts before the first damage were clean by luck
+_PAST_THE_WARM_UP = 1.2
 
 
 @dataclass(frozen=True)
 class Fault:
     loads: list[Load]  # every trial runs these; the first shows the fault best
-    other_loads: list[Load]  # a fix must pass these too
+    full_loads: list[Load]  # a fix must pass these; the first is the first of `loads` as it was before any cutting
     rates: dict[Load, Rate]
     onsets: list[int]
     symptoms: list[Symptom]
     fluent: bool
-    lingers: bool
+    lingers: bool  # in a cache
+    stays: bool  # the server itself stays damaged
     way: Way
-    warm_up: int
+    traits: Traits
+    warm_up: int  # requests that a launch must have answered before a clean burst counts
+    luck: float  # the chance that it needs no warm-up, and the early bursts were clean all the same
+    lead_in: list[Load]  # what a launch must be sent first
+    most_bursts: int
     margin_limit: float | None
 
     @property
     def load(self) -> Load:
         return self.loads[0]
 
+    @property
+    def lasts(self) -> bool:
+        """Whether a launch that has shown it can show nothing more."""
+        return self.stays or self.lingers or bool({Symptom.CRASH, Symptom.HANG}.intersection(self.symptoms))
+
+    def under(self, load: Load) -> "Fault":
+        """As if it were as common under another load."""
+        return replace(self, loads=[load], rates={load: self.rates[self.load]} | self.rates)
+
     def at(self, concurrency: int) -> "Fault":
-        load = replace(self.load, concurrency=concurrency)
-        return replace(self, loads=[load], rates={_whole(load): self.rates[_whole(self.load)]} | self.rates)
+        if concurrency == self.load.concurrency:
+            return self
+        return self.under(replace(self.load, concurrency=concurrency, requests=self.load.requests and concurrency))
 
     def exposed_in(self, burst: Burst) -> float:
         """The outputs in which this fault would have been seen."""
@@ -42,81 +58,124 @@ class Fault:
             return burst.size  # a server that refuses a request has survived it
         return burst.read if self.fluent else burst.exposed
 
+    def is_warm(self, served: int) -> bool:
+        return served >= _PAST_THE_WARM_UP * self.warm_up
+
     def miss_at(self, load: Load, bursts: Sequence[Burst]) -> float:
         """The probability that the bursts of a load are clean although the fault is there."""
-        alike = [burst for burst in bursts if _whole(burst.load) == _whole(load)]
-        if not alike or sum(burst.size for burst in bursts) < 1.5 * self.warm_up:
+        if not {burst.load for burst in bursts}.issuperset(self.lead_in):
             return 1.0
-        long_enough = [burst for burst in alike if not 0 < burst.load.max_tokens <= max(self.onsets, default=0)]
-        return self.rates[_whole(load)].miss(list(map(self.exposed_in, long_enough))) if long_enough else _PARTLY_TRIED
+        warm = [burst for burst in bursts if self.is_warm(burst.served)]
+        if covering := [burst for burst in warm if burst.load.covers(load)]:
+            return self.rates[load].miss(list(map(self.exposed_in, covering)))
+        return _PARTLY_TRIED if any(load.covers(burst.load) for burst in warm) else 1.0
 
     def miss(self, bursts: Sequence[Burst]) -> float:
         first, *others = (self.miss_at(load, bursts) for load in self.loads)
         return max([first, *(min(miss, _PARTLY_TRIED) for miss in others)])
 
 
-def _whole(load: Load) -> Load:
-    return replace(load, max_tokens=0)
+def last_sweep(trials: Sequence[Trial]) -> Trial | None:
+    return next((trial for trial in reversed(trials) if trial.purpose is Purpose.SWEEP), None)
+
+
+def since_the_sweep(trials: Sequence[Trial], purpose: Purpose) -> list[Trial]:
+    sweep = last_sweep(trials)
+    return [trial for trial in trials if sweep and trial.id > sweep.id and trial.purpose is purpose]
+
+
+def narrowing(trials: Sequence[Trial]) -> Narrowing:
+    """For trials whose sweep is corrupt."""
+    sweep = last_sweep(trials)
+    assert sweep
+    later = [trial for trial in since_the_sweep(trials, Purpose.TRIGGER) if trial.outcome is not Outcome.UNRESOLVED]
+    return Narrowing([trial.bursts for trial in (sweep, *later)], sweep.fluent)
 
 
 def measured(trials: Sequence[Trial]) -> Fault | None:
-    sweep = next((trial for trial in reversed(trials) if trial.purpose is Purpose.SWEEP), None)
+    sweep = last_sweep(trials)
     if sweep is None or sweep.load is None:
         return None
     corrupt = [trial for trial in trials if trial.outcome is Outcome.CORRUPT and trial.purpose is not Purpose.SHRINK]
-    onsets = [onset for trial in corrupt for onset in trial.onsets]
-    # A late onset in any trial means that short requests can hide a cause.
-    best = sweep.load if sweep.load.max_tokens > max(onsets, default=0) else _whole(sweep.load)
-    # So does a load at which a would-be fix failed after passing the best one.
-    found = [t.bursts[-1].load for t in corrupt if t is not sweep and t.full and t.bursts]
-    loads = [best, *dict.fromkeys(_whole(load) for load in found if _whole(load) != _whole(best))]
-    swept = [burst for burst in sweep.bursts if burst.load.shape == best.shape]
-    levels = {burst.load.concurrency for burst in swept if burst.damaged} | {sweep.top or best.concurrency}
-    others = [load for level in sorted(levels) if (load := Load(level, best.shape)) not in map(_whole, loads)]
-    rates, fluent = {}, any(trial.fluent for trial in corrupt)
-    for load in map(_whole, [*loads, *others]):
-        alike = [[burst for burst in trial.bursts if _whole(burst.load) == load] for trial in corrupt]
-        rates[load] = Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)), fluent=fluent)
+    corrupt = [trial for trial in corrupt if trial.bursts]
+    fluent = any(trial.fluent for trial in corrupt)
+    best = narrowing(trials).load if since_the_sweep(trials, Purpose.TRIGGER) else sweep.load
+    loads, full_loads = _loads(best, sweep, corrupt), _full_loads(best, sweep)
+    first_damage = min((trial.warm_up for trial in corrupt), default=0)
+    luck = _luck(best, corrupt, first_damage, fluent)
+    died = bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
+    warm_up = first_damage if luck < _WORTH_WARMING_UP or sweep.verdict.stays_damaged or died else 0
+    lead_in = []
+    # The failing setup passed a trial, so the fault needs something that came earlier in the sweep.
+    if any(control.outcome is Outcome.CLEAN for control in since_the_sweep(trials, Purpose.CONTROL)):
+        lead_in, warm_up = _before_the_fault(sweep), max(first_damage, 1)
     return Fault(
         loads=loads,
-        other_loads=others,
-        rates=rates,
-        onsets=onsets,
+        full_loads=full_loads,
+        rates={load: _rate(load, corrupt, warm_up, fluent) for load in (*loads, *full_loads)},
+        onsets=[onset for trial in corrupt for onset in trial.onsets],
         symptoms=sweep.verdict.symptoms,
         fluent=fluent,
         lingers=any(trial.lingers for trial in corrupt),
+        stays=sweep.verdict.stays_damaged,
         way=sweep.way,
-        warm_up=sweep.warm_up,
+        traits=sweep.traits,
+        warm_up=warm_up,
+        luck=luck,
+        lead_in=lead_in,
+        most_bursts=max(_MOST_BURSTS, _TIMES_THE_SWEEP * len(sweep.bursts)),
         margin_limit=sweep.verdict.margin_limit,
     )
 
 
-def hinted(options: Sequence[Option], trial: Trial) -> Observation:
-    """A trial taken at its word."""
-    clean = trial.outcome is Outcome.CLEAN
-    return Observation(_on(options, trial), _is_corrupt(trial), _HINT_ERROR, _HINT_ERROR, full=clean, healthy=clean)
+def _uncut(load: Load, sweep: Trial) -> Load:
+    """The heaviest load of its kind that the sweep sent."""
+    for burst in sweep.bursts:
+        if burst.load.covers(load):
+            load = burst.load
+    return load
 
 
-def observations(options: Sequence[Option], trials: Sequence[Trial]) -> list[Observation]:
-    fault = measured(trials)
-    # That the failing setup fails is the user's premise, until a sweep has tested it.
-    seen = [] if fault else [Observation((1 << len(options)) - 1, True)]
-    for trial in trials:
-        on, corrupt = _on(options, trial), _is_corrupt(trial)
-        if trial.purpose is Purpose.BY_HAND:
-            seen.append(hinted(options, trial))
-        elif fault and trial.purpose is not Purpose.SHRINK and (trial.off or corrupt):
-            miss = fault.miss(trial.bursts) if corrupt is False else 0
-            passed = trial.verdict.kind is Health.HEALTHY or trial.verdict.why is Why.FAULT_GONE
-            healthy = passed and trial.full and miss < 1
-            ran = trial.verdict.kind is not Health.CORRUPT and any(burst.damaged for burst in trial.bursts)
-            seen.append(Observation(on, corrupt, miss, full=trial.full and miss < 1, healthy=healthy, ran=ran))
-    return seen
+def _loads(best: Load, sweep: Trial, corrupt: Sequence[Trial]) -> list[Load]:
+    """The best load, uncut if cutting it can hide a cause, and any at which a would-be fix failed after passing it."""
+    later = [trial for trial in corrupt if trial.purpose is not Purpose.SWEEP]
+    late_onset = any(0 < best.max_tokens <= onset for trial in later for onset in trial.onsets)
+    spared = any(_spares(best, trial) for trial in later if trial.full)
+    first = _uncut(best, sweep) if late_onset or spared else best
+    failed = [burst.load for trial in later if trial.full for burst in trial.bursts[-1:] if burst.damaged]
+    return [first, *dict.fromkeys(load for load in failed if not load.covers(best) and load.shape == best.shape)]
 
 
-def _on(options: Sequence[Option], trial: Trial) -> int:
-    return mask_of(options, [option.name for option in options if option.name not in trial.off])
+def _spares(load: Load, trial: Trial) -> bool:
+    """Whether a trial tried a load after its first damage, to no effect."""
+    bursts = [burst for burst in trial.bursts if burst.load == load and burst.served >= trial.warm_up]
+    return bool(bursts) and not any(burst.damaged for burst in bursts)
 
 
-def _is_corrupt(trial: Trial) -> bool | None:
-    return None if trial.outcome is Outcome.UNRESOLVED else trial.outcome is Outcome.CORRUPT
+def _full_loads(best: Load, sweep: Trial) -> list[Load]:
+    alike = [b for b in sweep.bursts if b.load.shape == best.shape and (b.damaged or b.load.concurrency == sweep.top)]
+    others = {burst.load.concurrency: _uncut(burst.load, sweep) for burst in reversed(alike)}
+    return [_uncut(best, sweep), *(others[level] for level in sorted(others) if level != best.concurrency)]
+
+
+def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> Rate:
+    alike = [[b for b in trial.bursts if b.load.covers(load) and b.served + b.size > warm_up] for trial in corrupt]
+    return Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)), fluent=fluent)
+
+
+def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool) -> float:
+    early = [
+        burst.read if fluent else burst.exposed
+        for trial in corrupt
+        for burst in trial.bursts
+        if burst.served + burst.size <= first_damage
+        and burst.load.concurrency == load.concurrency
+        and with_included(burst.load.shapes) >= load.shapes
+    ]
+    return _rate(load, corrupt, first_damage, fluent).miss(early) if early else 1.0
+
+
+def _before_the_fault(sweep: Trial) -> list[Load]:
+    found = found_load(sweep.bursts)
+    first = next((index for index, burst in enumerate(sweep.bursts) if burst.load == found and burst.damaged), 0)
+    return [burst.load for burst in sweep.bursts[: first + 1]]

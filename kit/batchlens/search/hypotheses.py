@@ -28,6 +28,7 @@ class Observation:
     full: bool = False  # run at full length and in full number
     healthy: bool = False
     ran: bool = False  # it ran as given, so being unresolved says nothing of what its options need
+    as_a_trial: bool = True  # under the traffic that the clean trials had, which the sweep was not
 
 
 def members(mask: int) -> list[int]:

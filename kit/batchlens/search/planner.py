@@ -98,7 +98,8 @@ class Planner:
         return sorted({on for on in largest if on is not None}, key=lambda on: (-on.bit_count(), on))
 
     def _fails_alone(self, cause: int) -> bool:
-        return any(o.corrupt and o.on == self._launchable(self.closed(cause), grow=True) for o in self.seen)
+        alone = self._launchable(self.closed(cause), grow=True)
+        return any(o.corrupt and o.as_a_trial and o.on == alone for o in self.seen)
 
     def _owed(self, causes: tuple[int, ...]) -> tuple[set[int], set[int]]:
         """The launches that a proof of this hypothesis still needs, and those of them that could be the fix."""

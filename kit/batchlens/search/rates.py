@@ -8,7 +8,7 @@ from ..records import Burst
 
 # A burst is struck with some probability, and a struck burst damages each request at some rate.
 _STRUCK = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05])[:, None]
-_RATES = np.geomspace(0.005, 0.99, 40)
+_RATES = np.geomspace(0.001, 0.99, 48)
 _PRIOR = np.log(np.outer([0.7, 0.05, 0.05, 0.05, 0.05, 0.05, 0.05], np.full(len(_RATES), 1 / len(_RATES))))
 _TWO_RATES = 0.1
 # Under other options the same fault may be much rarer.

@@ -45,6 +45,10 @@ class Launch:
 class Subject(Protocol):
     """The server under test."""
 
+    @property
+    def requests(self) -> int:
+        """How many it has been sent, of any kind."""
+
     def send(
         self,
         requests: Sequence[Request],

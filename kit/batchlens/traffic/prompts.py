@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil
 from typing import Any
 
 _TOPICS = (
@@ -30,6 +31,7 @@ _DIARY = [
 ]
 _TOKENS_A_DIARY_LINE = 12.3  # measured with SmolLM2's tokenizer
 _TOKENS_WITHOUT_DIARY = 30
+_TEMPLATE_TOKENS = 48
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,45 @@ class Prompt:
     endpoint: str | None = None  # where its row allows only one
     timing: Mapping[str, Any] = field(default_factory=dict, hash=False)  # a request's fields of the names in TIMING
     kind: str = ""  # names what a shape has added beside the text, such as a picture
+
+    @property
+    def conversation(self) -> list[Any]:
+        return self.messages or [{"role": "user", "content": self.text}]
+
+    @property
+    def most_tokens(self) -> int:
+        """A generous guess, with room for a chat template."""
+        return len(self.text.encode(errors="replace")) // 4 + _TEMPLATE_TOKENS
+
+
+def with_text_at(index: int, prompt: Prompt, before: str = "", after: str = "") -> Prompt:
+    """With more text around one of its messages."""
+    messages = prompt.messages and list(prompt.messages)
+    if messages:
+        content = messages[index].get("content") or ""
+        if isinstance(content, str):
+            content = before + content + after
+        else:
+            content = [*_text_parts(before), *content, *_text_parts(after)]
+        messages[index] = messages[index] | {"content": content}
+    return replace(prompt, text=before + prompt.text + after, messages=messages)
+
+
+def _text_parts(text: str) -> list[dict[str, str]]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def opened_with(opening: str, prompt: Prompt) -> Prompt:
+    return with_text_at(0, prompt, before=opening)
+
+
+def shortened(prompt: Prompt, share: float) -> Prompt:
+    """Without its middle: prompts tend to set the scene first and ask last."""
+    if prompt.messages or share >= 1:
+        return prompt
+    words = prompt.text.split(" ")
+    keep = max(12, ceil(len(words) * share / 2))
+    return prompt if 2 * keep >= len(words) else replace(prompt, text=" ".join(words[:keep] + words[-keep:]))
 
 
 def diary(tokens: float, seed: object) -> str:

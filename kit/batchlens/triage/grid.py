@@ -19,7 +19,7 @@ from ..servers.process import supervised
 from ..setups.setup import Setup
 from ..setups.table import Engine
 from ..setups.words import expanded, split_command
-from ..traffic.workload import workload_from
+from ..traffic.keys import workload_from
 from .limits import Cell, parse_grid
 
 _BENCHMARK_LINE = re.compile(r"\[BENCHMARK\].*latency\(ms\) (\S+) tokensPerSec (\S+)")

@@ -1,21 +1,23 @@
 """Is a known fault present in this setup? One confirmed output says yes. No takes as many bursts as its rate needs."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 
 from ..judge.evidence import outputs_to_rule_out
 from ..records import Load, Trial
 from ..search.fault import FATAL, Fault
 from ..words import Health, Outcome, Way, Why
 from .concluding import concluded
-from .examining import Scrutiny, burst, closing_test, self_test, solo_pass, until_verdict
+from .examining import Scrutiny, burst, closing_test, growing, self_test, solo_pass, until_verdict
 from .history import History
 from .steps import Steps
+from .sweeping import PROBE_TOKENS
 
-MAX_BURSTS = 40
-_OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS = 0.1, 3
-_PROBE_TOKENS = 20
-_SHRINK_BURSTS = 4
+_OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS = 0.1, 2
+_SHORT_PROBE_TOKENS = 20
+_CUT_LOAD_BURSTS = 4
+_GLANCE = 30  # steps a burst, which buys much scoring and nothing else
+_FIX_READING = 52  # steps an output: all of a short one, and a third of the long ones
 
 
 @dataclass(frozen=True)
@@ -29,30 +31,41 @@ class Chase:
         if fault.load.concurrency == 1:
             yield from solo_pass(history, Load(1))
             return
-        scrutiny = scrutiny_for(fault, self.full)
         yield from prepare(history, fault, fault.load)
-        for number, load in enumerate(fault.loads):
-            load = replace(load, max_tokens=0) if self.full else load
-            if self.full and number == 0:
-                yield from until_verdict(history, load, scrutiny)
-            yield from self._until_unlikely(history, load, self.miss, MAX_BURSTS)
-        for load in fault.other_loads if self.full else ():
-            yield from self._until_unlikely(history, load, _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS)
-        if not history.corrupt and (self.full or fault.warm_up):
+        if self.full:
+            yield from self._as_a_fix(history)
+        for load in fault.loads:
+            yield from self._until_unlikely(history, load, self.miss, fault.most_bursts)
+        if not history.corrupt and (self.full or fault.stays):
             yield from closing_test(history)
 
-    def _until_unlikely(self, history: History, load: Load, miss: float, most: int) -> Steps:
+    def _as_a_fix(self, history: History) -> Steps:
+        fault, (uncut, *others) = self.fault, self.fault.full_loads
+        scrutiny = _scrutiny_of_a_fix(history, fault, uncut)
+        yield from until_verdict(history, uncut, scrutiny)
+        yield from self._until_unlikely(history, uncut, self.miss, fault.most_bursts, scrutiny)
+        if history.corrupt and uncut != fault.load and not fault.lasts:
+            # This may be a second cause, which the other trials' lighter load cannot show.
+            while len(bursts := history.bursts(fault.load)) < _CUT_LOAD_BURSTS and not any(b.damaged for b in bursts):
+                yield from burst(history, fault.load, scrutiny_for(fault))
+        for load in others:
+            yield from self._until_unlikely(history, load, _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS)
+
+    def _until_unlikely(
+        self, history: History, load: Load, miss: float, most: int, scrutiny: Scrutiny | None = None
+    ) -> Steps:
         fault = self.fault
-        while not history.corrupt and len(bursts := history.bursts(load)) < most:
+        while not history.corrupt:
             everything = history.bursts()
+            bursts = [one for one in everything if one.load == load and fault.is_warm(one.served)]
             suspected = history.judgement.evidence > 1 or any(one.damaged for one in everything[-2:])
             # Trials of one burst could never show that the fault spares whole bursts.
             if fault.miss_at(load, everything) <= miss and not suspected and len(everything) > 1:
                 return
             blind = sum(map(fault.exposed_in, bursts)) < sum(one.size for one in bursts) / 10
-            if len(bursts) >= 2 and (blind or history.never_batched):
+            if len(bursts) >= most or len(bursts) >= 2 and (blind or history.never_batched):
                 return
-            yield from burst(history, load, scrutiny_for(fault, full=False))
+            yield from burst(history, load, scrutiny or scrutiny_for(fault), growing(len(bursts)))
 
     def conclusion(self, history: History) -> Trial:
         fault = self.fault
@@ -79,34 +92,25 @@ def _fault_gone(trial: Trial, needed: int) -> Trial:
     return trial
 
 
-def scrutiny_for(fault: Fault, full: bool) -> Scrutiny:
-    needs_reading = full or fault.fluent or fault.way is Way.SCORE
-    return Scrutiny(reads=None if needs_reading else 0, thorough=full, until_corrupt=True)
+def scrutiny_for(fault: Fault) -> Scrutiny:
+    return Scrutiny(inf if fault.fluent else _GLANCE * (fault.way is Way.SCORE), thorough=False, until_hit=True)
+
+
+def _scrutiny_of_a_fix(history: History, fault: Fault, load: Load) -> Scrutiny:
+    """A fix is read even if signs show the fault, since another cause may be fluent."""
+    rationed = history.way in (Way.RESUME, Way.RESUME_TEXT) and not fault.fluent
+    return Scrutiny(_FIX_READING * len(history.requests(load, 0)) if rationed else inf, until_hit=True)
 
 
 def prepare(history: History, fault: Fault, load: Load) -> Steps:
-    """All that needs an undamaged server, before any load."""
-    if fault.way is not Way.SOLO or fault.warm_up:
-        yield from self_test(history, 1, 0 if fault.warm_up else _PROBE_TOKENS, best=fault.way)
+    """All that needs an undamaged server, and then all that the fault needs before it can show."""
+    if fault.way is not Way.SOLO or fault.stays:
+        yield from self_test(history, 1, PROBE_TOKENS if fault.stays else _SHORT_PROBE_TOKENS, best=fault.way)
     if fault.lingers and history.way is not Way.SCORE:
         yield from solo_pass(history, load)
-
-
-@dataclass(frozen=True)
-class Shrink:
-    """The first of these loads that shows the fault. They come smallest first, so no order of badness is assumed."""
-
-    fault: Fault
-    loads: Sequence[Load]
-
-    def steps(self, history: History) -> Steps:
-        yield from prepare(history, self.fault, self.loads[0])
-        for load in self.loads:
-            for number in range(_SHRINK_BURSTS):
-                yield from burst(history, load, scrutiny_for(self.fault, full=False), number=number)
-                if history.corrupt:
-                    return
-
-    def conclusion(self, history: History) -> Trial:
-        trial = concluded(history, clean=True)
-        return replace(trial, load=trial.bursts[-1].load) if trial.outcome is Outcome.CORRUPT else trial
+    glance = replace(scrutiny_for(fault), steps=_GLANCE * (fault.fluent or fault.way is Way.SCORE))
+    for earlier in fault.lead_in:
+        if not history.corrupt:
+            yield from burst(history, earlier, glance)
+    while not history.corrupt and not fault.is_warm(history.served):
+        yield from burst(history, fault.load, glance, growing(history.burst_count))

@@ -12,16 +12,19 @@ _MOST_OF_THE_LOAD = 0.75
 def concluded(history: History, clean: bool) -> Trial:
     """A trial that is corrupt if the judge says so, and otherwise `clean` only if it was a fair test."""
     verdict = replace(_verdict(history), referee_failed=history.referee_failed)
-    trial = Trial(Outcome.UNRESOLVED, verdict, history.bursts() or _solo_pass(history), way=history.way)
+    trial = Trial(
+        Outcome.UNRESOLVED, verdict, history.bursts() or _solo_pass(history), way=history.way, traits=history.traits
+    )
     if history.corrupt:
         return replace(
             trial,
             outcome=Outcome.CORRUPT,
             onsets=history.onsets,
             fluent=history.fluent,
-            lingers=any(output.solo and output.after_load for output in history.damaged),
+            lingers=history.lingers,
+            warm_up=history.served_before_damage(),
         )
-    fair = not (history.never_batched or history.died_reading or history.changed)
+    fair = not (history.never_batched or history.died_reading or history.changed or history.fatal_shape)
     return replace(trial, outcome=Outcome.CLEAN) if clean and fair else trial
 
 
@@ -31,6 +34,8 @@ def _verdict(history: History) -> Verdict:
         return verdict
     if history.died_reading:
         return Verdict(Health.INCONCLUSIVE, Why.DIED_READING)
+    if history.fatal_shape:
+        return Verdict(Health.INCONCLUSIVE, Why.DIED_OF_SHAPE, fatal_shape=history.fatal_shape)
     if history.changed:
         return Verdict(Health.INCONCLUSIVE, Why.CHANGED)
     batched = max((burst.batched for burst in bursts), default=0)

@@ -1,45 +1,49 @@
 """The moves that every policy shares: the self-test, a burst, and asking the idle server about its outputs."""
 
+import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from math import inf
 
 from ..judge.evidence import outputs_to_rule_out
 from ..judge.solo import vouches_for
 from ..records import Load, Output, Request
 from ..words import Extent, Kind, Way, Why
+from .costs import SHORT_OUTPUT, reading_steps
 from .history import History
 from .steps import Reread, Reset, Retest, SelfTest, Send, Solo, Steps
 
-MIN_BURSTS = 6
-_SHORT_OUTPUT = 64  # tokens. Windows would save little
+_MIN_WAVES = 6
+_FEWEST_READS = 3
 
 
 @dataclass(frozen=True)
 class Scrutiny:
     """How closely to look at a burst. Its suspects are always settled."""
 
-    reads: int | None = None  # how many outputs to re-read although they show no sign; None for all
+    steps: float = inf  # of decoding, to spend on re-reading outputs of the burst that show no sign
     thorough: bool = True  # short outputs are read whole
-    until_corrupt: bool = False
+    until_hit: bool = False
 
 
-def self_test(history: History, count: int, max_tokens: int = 0, best: Way = Way.SCORE) -> Steps:
+def self_test(history: History, count: int, max_tokens: int, best: Way = Way.SCORE) -> Steps:
     """Find a way to re-read. Solo runs of the first prompts test it."""
-    requests = distinct(history.workload.requests(Load(1, max_tokens=max_tokens), 0))[:count]
-    yield Solo(requests)
+    requests = distinct(history.requests(Load(1, max_tokens=max_tokens), 0))[:count]
+    yield Solo([request.again() for request in requests])
     probes = history.outputs[-len(requests) :]
     yield SelfTest(probes, best)
 
 
 def solo_pass(history: History, load: Load) -> Steps:
     """Run each of a load's prompts alone, unless that has been done."""
-    yield from run_alone(history, history.workload.requests(load, 0))
+    yield from run_alone(history, history.requests(load, 0))
 
 
 def run_alone(history: History, requests: Iterable[Request]) -> Steps:
-    done: dict[str | None, int] = {}
+    done: dict[str | None, float] = {}
     for solo in history.solos:
-        done[solo.key] = max(done.get(solo.key, 0), solo.max_tokens or 0)
+        done[solo.key] = max(done.get(solo.key, 0), inf if solo.ends_itself else solo.max_tokens or 0)
     if missing := [request for request in distinct(requests) if done.get(request.key, 0) < (request.max_tokens or 0)]:
         if history.burst_count:
             yield Reset()
@@ -61,52 +65,77 @@ def closing_test(history: History) -> Steps:
         yield Retest(probes)
 
 
-def burst(
-    history: History, load: Load, scrutiny: Scrutiny, count: int = 1, apart: bool = False, number: int | None = None
-) -> Steps:
-    """Send some bursts, and examine them. Each has another order of prompts, unless its `number` is given."""
+def send(history: History, load: Load, apart: bool = False, number: int | None = None) -> Steps:
+    """One burst. Each has another order of prompts, unless its `number` is given."""
+    if history.burst_count % 2 == 0 or apart:  # both a cold and a warm cache are tried
+        yield Reset()
+    yield Send(load, history.requests(load, history.burst_count + history.seed if number is None else number), apart)
+
+
+def burst(history: History, load: Load, scrutiny: Scrutiny, count: int = 1, apart: bool = False) -> Steps:
+    """Send some bursts, and examine them."""
     sent = len(history.outputs)
     for _ in range(count):
-        if history.burst_count % 2 == 0 or apart:  # both a cold and a warm cache are tried
-            yield Reset()
-        order = history.burst_count + history.seed if number is None else number
-        yield Send(load, history.workload.requests(load, order), apart)
+        yield from send(history, load, apart)
     yield from examine(history, history.outputs[sent:], scrutiny)
 
 
+def growing(done: int) -> int:
+    """How many bursts to send before judging again. Judging after each would take time that grows with its square."""
+    return done // 8 + 1
+
+
 def examine(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> Steps:
-    yield from settle(history, scrutiny)
-    unread = [output for output in outputs if _is_unread(history, output)]
-    if history.way is not Way.SCORE:  # scoring is cheap enough for all
-        unread = unread[: scrutiny.reads]
-    for some in _in_growing_parts(unread) if scrutiny.until_corrupt else [unread]:
-        if not some or scrutiny.until_corrupt and history.corrupt:
+    yield from _settle(history, outputs, scrutiny)
+    if history.corrupt and not history.fluent and history.way is not Way.SCORE:
+        return  # signs show this fault, and reading is dear
+    unread = _affordable(history, [output for output in outputs if _is_unread(history, output)], scrutiny.steps)
+    for some in _in_growing_parts(unread) if scrutiny.until_hit else [unread]:
+        if not some or scrutiny.until_hit and _hit(history, outputs):
             return
         yield from _read(history, some, scrutiny)
-        yield from settle(history, scrutiny)
+        yield from _settle(history, outputs, scrutiny)
+
+
+def _hit(history: History, outputs: Sequence[Output]) -> bool:
+    return history.corrupt and any(history.label(output).kind is Kind.CORRUPT for output in outputs)
 
 
 def _is_unread(history: History, output: Output) -> bool:
-    label = history.label(output)
-    return label.kind is Kind.CANNOT_TELL and output.id not in history.readings and not output.error
+    readable = output.id not in history.readings and not output.error and not output.cancelled
+    # A solo run says nothing of a sampled output.
+    return readable and history.label(output).kind is Kind.CANNOT_TELL and not output.temperature
+
+
+def _affordable(history: History, outputs: Sequence[Output], steps: float) -> list[Output]:
+    """A fair sample from each burst, since shapes give different places different parts."""
+    chosen = []
+    for number in dict.fromkeys(output.burst for output in outputs) if steps else ():
+        own = [output for output in outputs if output.burst == number]
+        random.Random(number).shuffle(own)
+        spent = accumulate(reading_steps(output, history.way) for output in own)
+        chosen += own[: max(_FEWEST_READS, sum(total <= steps for total in spent))]
+    return chosen
 
 
 def _read(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> Steps:
     if history.way is not Way.SOLO:
-        whole = scrutiny.thorough and max(output.tokens for output in outputs) <= _SHORT_OUTPUT
+        whole = scrutiny.thorough and max(output.tokens for output in outputs) <= SHORT_OUTPUT
         yield Reread(outputs, Extent.WHOLE if whole else Extent.WINDOWS)
     yield from run_alone(history, [output for output in outputs if output.id not in history.readings])
 
 
-def settle(history: History, scrutiny: Scrutiny) -> Steps:
+def _settle(history: History, latest: Sequence[Output], scrutiny: Scrutiny) -> Steps:
     """Ask the idle server about each output that looks wrong, the likeliest first: is that the model's own?"""
     tried: set[int] = set()
-    part = 1 if scrutiny.until_corrupt else len(history.outputs)
-    while not (scrutiny.until_corrupt and history.corrupt):
-        suspects = [output for output in history.outputs if history.label(output).unsettled and output.id not in tried]
+    part = 1 if scrutiny.until_hit else len(history.outputs)
+    among = latest if history.corrupt else history.outputs
+    while not (scrutiny.until_hit and _hit(history, among)):
+        suspects = [output for output in among if history.label(output).unsettled and output.id not in tried]
         if not suspects:
             return
-        suspects = sorted(suspects, key=lambda output: history.label(output).chance)[:part]
+        suspects.sort(key=lambda output: (history.label(output).chance, history.label(output).at or 0))
+        suspects = suspects[:part]
         tried.update(output.id for output in suspects)
         part *= 2
         yield Reread(list(filter(history.can_reread, suspects)), Extent.WHOLE)
@@ -129,8 +158,8 @@ def until_verdict(history: History, load: Load, scrutiny: Scrutiny) -> Steps:
         sent = sum(one.size for one in bursts)
         if why is Why.ERRORS and len(bursts) >= 3 or history.never_batched and len(bursts) >= 2:
             return
-        enough = sent >= needed and (len(bursts) >= MIN_BURSTS or load.shape == "soak")
+        waves = sum(max(1, one.size // load.concurrency) for one in bursts)
+        enough = sent >= needed and waves >= _MIN_WAVES
         if enough and (why not in (Why.SUSPECTS, Why.TOO_FEW) or sent >= 3 * needed):
             return
-        # Judging after every burst of a long run would take time that grows with its square.
-        yield from burst(history, load, scrutiny, count=len(bursts) // 8 + 1)
+        yield from burst(history, load, scrutiny, count=growing(len(bursts)))

@@ -109,7 +109,7 @@ class Fingerprints:
             "files": sorted((name, stamp.digest) for name, stamp in stamps.items() if _tag(name) not in written),
             "versions": [case.engine.version, self._program(setup).versions],
             "workload": None if purpose is Purpose.BY_HAND else self._workload,
-            "sweep": [case.levels, case.shapes] if purpose is Purpose.SWEEP else None,
+            "sweep": [case.levels, case.shapes, str(case.hunt)] if purpose is Purpose.SWEEP else None,
         }
         # The setup is unmasked here. With a plain hash, a reader of the folder could try passwords against it.
         digest = hmac.new(_own_secret(), _digest(parts).encode(), "sha256").hexdigest()[:24]

@@ -1,13 +1,14 @@
 """All that has happened in one trial, and what it adds up to so far."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 
 from ..judge.continuation import shared_length
 from ..judge.solo import vouches_for
 from ..judge.verdict import Judge, Judgement
-from ..records import Burst, Label, Load, Output, Reading, Request
+from ..records import Burst, Label, Load, Output, Reading, Request, Traits
+from ..traffic.shapes import with_included
 from ..traffic.workload import Workload
 from ..words import Extent, Health, Kind, Way
 
@@ -24,8 +25,13 @@ class History:
         sound: Sequence[Output] = (),
         onsets: Sequence[int] = (),
         seed: int = 0,
+        traits: Traits | None = None,
     ) -> None:
         self.workload, self.rule_out, self.sound, self.seed = workload, rule_out, sound, seed
+        self.given_traits = traits  # the sweep's, so that a shape is the same in every trial
+        self.traits = traits or Traits()
+        self.launch_seconds = 0.0
+        self.served = 0  # requests of any kind
         self.outputs: list[Output] = []
         self.readings: dict[int, Reading] = {}
         self.way = Way.SOLO
@@ -34,6 +40,7 @@ class History:
         self.changed = False  # the idle server stopped agreeing with its own solo runs
         self.died_reading = False
         self.dead = False
+        self.fatal_shape: str | None = None
         self._asked_whole: set[int] = set()
         self._onsets = onsets
         self._sent: list[tuple[Burst, Sequence[Output]]] = []
@@ -41,8 +48,17 @@ class History:
         self._judgement: Judgement | None = None
         self._sound: dict[str | None, list[Output]] = defaultdict(list)
         self._read: dict[str | None, list[Output]] = defaultdict(list)
+        self._replies: dict[str, str] = {}
+        self._bursts: list[Burst] | None = None
         for output in sound:
             self._sound[output.key].append(output)
+
+    def requests(self, load: Load, number: int) -> list[Request]:
+        return self.workload.requests(load, number, self.traits, self._replies)
+
+    @property
+    def seconds(self) -> float:
+        return (self.outputs[-1].ended or 0) - (self.outputs[0].started or 0)
 
     def add(self, outputs: Sequence[Output], burst: Burst | None = None) -> None:
         self.outputs += outputs
@@ -50,7 +66,11 @@ class History:
         if burst:
             self._sent.append((burst, outputs))
             for output in outputs:
-                if not output.error and any(vouches_for(sound, output) for sound in self._sound.get(output.key, ())):
+                if output.error or output.cancelled:
+                    continue
+                if output.prompt and not output.prompt_id:
+                    self._replies.setdefault(output.prompt, output.text)
+                if any(vouches_for(sound, output) for sound in self._sound.get(output.key, ())):
                     self.readings[output.id] = Reading(Way.EARLIER)
         self._judgement = None
 
@@ -84,7 +104,7 @@ class History:
     @property
     def judgement(self) -> Judgement:
         if self._judgement is None:
-            self._judgement = self._judge(self.outputs, self.readings, self.can_reread)
+            self._judgement, self._bursts = self._judge(self.outputs, self.readings, self.can_reread), None
         return self._judgement
 
     def can_reread(self, output: Output) -> bool:
@@ -118,16 +138,34 @@ class History:
         return sum(visible) < _MOSTLY * len(visible)
 
     @property
+    def lingers(self) -> bool:
+        """Whether a solo run after the load repeated the damage."""
+        return any(output.solo and output.after_load for output in self.damaged)
+
+    @property
     def burst_count(self) -> int:
         return len(self._sent)
 
     def bursts(self, load: Load | None = None) -> list[Burst]:
         """Those of one load or of all, with their counts as they now stand."""
-        onsets = self._onsets or self.onsets
-        return [self._counted(burst, outputs, onsets) for burst, outputs in self._sent if load in (None, burst.load)]
+        if self._judgement is None or self._bursts is None:
+            onsets = self._onsets or self.onsets
+            self._bursts = [self._counted(burst, outputs, onsets) for burst, outputs in self._sent]
+        return [burst for burst in self._bursts if load in (None, burst.load)]
+
+    def outputs_by_burst(self, load: Load) -> list[Sequence[Output]]:
+        return [outputs for burst, outputs in self._sent if burst.load == load]
+
+    def served_before_damage(self, shapes: Set[str] = frozenset()) -> int:
+        """How many requests came before the first damaged one in a burst that has these shapes."""
+        for burst, outputs in self._sent:
+            for index, output in enumerate(outputs if with_included(burst.load.shapes) >= shapes else ()):
+                if self.label(output).kind is Kind.CORRUPT:
+                    return burst.served + index
+        return self.served
 
     def _counted(self, burst: Burst, outputs: Sequence[Output], onsets: Sequence[int]) -> Burst:
-        labels = [self.label(output) for output in outputs]
+        labels = [self.label(output) for output in outputs if not output.cancelled]
         errors = sum(label.kind is Kind.ERROR for label in labels)
         damaged = sum(label.kind is Kind.CORRUPT for label in labels)
         unsettled = sum(label.unsettled and label.kind is not Kind.ERROR for label in labels)
@@ -138,7 +176,7 @@ class History:
             burst,
             damaged=damaged,
             errors=errors,
-            exposed=_fair_sample(damaged, unsettled, easy=burst.size - errors - damaged - unsettled),
+            exposed=_fair_sample(damaged, unsettled, easy=len(labels) - errors - damaged - unsettled),
             read=_fair_sample(read, unread, easy=known),
         )
 

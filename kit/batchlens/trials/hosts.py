@@ -19,8 +19,9 @@ from ..servers.protocol import Subject
 from ..setups.setup import Option, Setup
 from ..setups.table import Engine
 from .history import History
-from .loop import Loop, Policy, Say
+from .loop import Loop, Policy
 from .masked import masked
+from .pulse import Say
 
 Work = Callable[[Subject], Capture]
 

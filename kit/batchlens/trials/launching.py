@@ -16,7 +16,8 @@ from ..setups.options import Switchboard
 from ..words import Health, Kind, Outcome, Purpose, Why
 from .history import History
 from .hosts import Host, conduct
-from .loop import Policy, Say
+from .loop import Policy
+from .pulse import Say
 
 _ATTEMPTS = 3
 
@@ -109,7 +110,8 @@ class Round:
         fault = measured(self.trials)
         # A setup that is launched again gets other bursts.
         seed = 100 * sum(trial.off == order.off and trial.purpose is not Purpose.SWEEP for trial in self.trials)
-        return History(case.workload, case.rule_out, self.sound, fault.onsets if fault else (), seed)
+        assert fault
+        return History(case.workload, case.rule_out, self.sound, fault.onsets, seed, fault.traits)
 
     def _not_started(self, failure: Exception, seconds: float) -> Capture:
         mask = self.case.redactor.text

@@ -1,21 +1,21 @@
 """The one trial loop: ask the policy for a step, do it on the server, and add the result to the history."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from ..judge.checks import with_check
+from ..judge.signs import signs
 from ..records import Burst, Output, Request, Trial
 from ..servers.batch_size import most_at_once
 from ..servers.protocol import Answers, DiedReading, Reader, Subject
-from ..words import Extent, Way
+from ..words import Extent, Symptom, Way
 from .history import History
 from .patience import patience
+from .pulse import Pulse, Say
 from .selftest import best_reader, is_readable, passing_readings
-from .steps import Reread, Reset, Retest, SelfTest, Send, Solo, Step, Steps
+from .steps import Offer, Reread, Reset, Retest, SelfTest, Send, Solo, Step, Steps
 
-Say = Callable[[str], None]
 _ERRORS_IN_A_ROW = 3
 
 
@@ -28,15 +28,18 @@ class Policy(Protocol):
 
 class Loop:
     def __init__(self, server: Subject, history: History, say: Say) -> None:
-        self._server, self._history, self._say = server, history, say
+        self._server, self._history, self._say = server, history, Pulse(say)
         self._reader: Reader | None = None
         self._told = 0
 
     def run(self, policy: Policy) -> Trial:
         history = self._history
+        history.launch_seconds = self._server.launch().seconds
+        history.traits = history.given_traits or self._server.traits()
         try:
             for step in policy.steps(history):
                 self._do(step)
+                history.served = self._server.requests
                 if history.dead:
                     break
         except DiedReading:
@@ -50,6 +53,8 @@ class Loop:
                 self._send(step)
             case Solo():
                 self._solo(step)
+            case Offer():
+                self._offer(step)
             case SelfTest():
                 self._self_test(step)
             case Retest():
@@ -62,11 +67,14 @@ class Loop:
 
     def _send(self, step: Send) -> None:
         self._tell()
-        history, began = self._history, time.monotonic()
+        history = self._history
         requests = [replace(request, burst=history.burst_count) for request in step.requests]
-        answers = self._exchange(requests, step.load.concurrency, step.apart)
-        in_flight = most_at_once([(output.started or 0, output.ended or 0) for output in answers.outputs])
-        burst = Burst(step.load, len(answers.outputs), in_flight, answers.batched, seconds=time.monotonic() - began)
+        answers = self._exchange(requests, step.load.concurrency, _named(step.load), step.apart)
+        spans = [(output.started or 0, output.ended or 0) for output in answers.outputs]
+        seconds = max(ended for _, ended in spans) - min(started for started, _ in spans)
+        burst = Burst(
+            step.load, len(spans), most_at_once(spans), answers.batched, seconds=seconds, served=history.served
+        )
         history.add(answers.outputs, burst)
 
     def _solo(self, step: Solo) -> None:
@@ -74,30 +82,50 @@ class Loop:
         after_load = step.after_load and history.burst_count > 0
         if len(step.requests) > 1:
             self._say(f"  {len(step.requests)} solo runs")
-        for request in step.requests:
-            [output] = self._exchange([replace(request, burst=None, after_load=after_load)], 1).outputs
+        for number, request in enumerate(step.requests, 1):
+            doing = f"solo run {number} of {len(step.requests)}"
+            self._say.beat(f"  {doing}")
+            [output] = self._exchange([replace(request, burst=None, after_load=after_load)], 1, doing).outputs
             history.add([output])
             errors = errors + 1 if output.error else 0
             if errors == _ERRORS_IN_A_ROW or history.dead:
                 return
 
-    def _exchange(self, requests: Sequence[Request], concurrency: int, apart: bool = False) -> Answers:
+    def _offer(self, step: Offer) -> None:
         history = self._history
+        for kind, request in step.samples.items():
+            [output] = self._exchange([request], 1, f"trying {step.shape} alone").outputs
+            if output.failure:
+                history.dead, history.fatal_shape = True, step.shape
+                return
+            # A server that does not know response_format may simply pass over it.
+            if output.error or any(sign.symptom is Symptom.BROKEN_JSON for sign in signs(output)):
+                history.traits = replace(history.traits, refused=(*history.traits.refused, kind))
+
+    def _exchange(self, requests: Sequence[Request], concurrency: int, doing: str, apart: bool = False) -> Answers:
+        history = self._history
+
+        def tick(ended: int, tokens: int) -> None:
+            answered = f"{ended} of {len(requests)} answered, " if concurrency > 1 else ""
+            self._say.beat(f"  {doing}: {answered}{tokens} tokens so far")
+
         first_id = len(history.outputs) + 1
         requests = [replace(request, id=id, concurrency=concurrency) for id, request in enumerate(requests, first_id)]
         timed = [*history.probes, *history.sound[:3]] or history.outputs[:3]
-        answers = self._server.send(requests, concurrency, patience(requests[:concurrency], timed), apart)
+        answers = self._server.send(requests, concurrency, patience(requests[:concurrency], timed), apart, tick)
         batched = answers.batched if concurrency > 1 else 0
         return replace(answers, outputs=[replace(self._checked(output), batched=batched) for output in answers.outputs])
 
     def _checked(self, output: Output) -> Output:
         workload = self._history.workload
         cut_by_the_kit = output.finish_reason == "length" and output.max_tokens not in workload.limits
-        return output if cut_by_the_kit else with_check(workload.check, output)
+        changed_by_a_shape = output.prompt_id is not None or output.cancelled
+        return output if cut_by_the_kit or changed_by_a_shape else with_check(workload.check, output)
 
     def _self_test(self, step: SelfTest) -> None:
         history, referees = self._history, self._server.referees()
         history.probes = step.solos
+        history.traits = history.given_traits or replace(history.traits, reasons=any(map(_reasons, step.solos)))
         found = best_reader([*self._server.readers(), *referees], step.solos, step.best)
         if found is None:
             history.referee_failed = bool(referees) and any(map(is_readable, step.solos))
@@ -111,7 +139,8 @@ class Loop:
 
     def _reread(self, step: Reread) -> None:
         history = self._history
-        for output in step.outputs:
+        for number, output in enumerate(step.outputs, 1):
+            self._say.beat(f"  re-reading {number} of {len(step.outputs)}")
             reading = None
             if self._reader and is_readable(output):
                 twin = history.reading_of_twin(output, step.extent)
@@ -124,7 +153,15 @@ class Loop:
         if not finished and count - self._told <= count // 8:
             return
         for burst in self._history.bursts()[self._told :]:
-            shape = "" if burst.load.shape == "plain" else f", {burst.load.shape}"
             errors = f", {burst.errors} errors" if burst.errors else ""
-            self._say(f"  concurrency {burst.load.concurrency}{shape}: {burst.damaged} of {burst.size} damaged{errors}")
+            self._say(f"  {_named(burst.load)}: {burst.damaged} of {burst.size} damaged{errors}")
         self._told = count
+
+
+def _named(load: Load) -> str:
+    return f"concurrency {load.concurrency}" + (f", {load.shape}" if load.shapes else "")
+
+
+def _reasons(output: Output) -> bool:
+    """Without a parser, the reasoning stands at the start of the text."""
+    return bool(output.reasoning) or output.text.lstrip().startswith("<think>")

@@ -6,7 +6,7 @@ from ..inputs import InputError
 from ..records import Output, Reading
 from ..servers.protocol import DiedReading, Reader
 from ..words import Extent
-from .loop import Say
+from .pulse import Say
 from .selftest import best_reader, is_readable
 
 _PROBES = 8

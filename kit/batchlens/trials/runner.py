@@ -11,6 +11,8 @@ from ..folder.schema import Index
 from ..folder.store import Store
 from ..inputs import InputError
 from ..records import Capture, Output, Trial, Verdict
+from ..search.fault import last_sweep
+from ..servers.launch import Running
 from ..setups.options import Switchboard
 from ..setups.setup import Option, Setup, described
 from ..setups.table import Engine
@@ -18,7 +20,9 @@ from ..words import Outcome, Purpose
 from .fingerprint import Fingerprints, Stamps, looks_alike, predates_fingerprints
 from .hosts import Host, HttpHost
 from .launching import Order, Round, sound_outputs
-from .loop import Say
+from .pulse import Say
+
+_WHY = {Purpose.TRIGGER: ", under other traffic", Purpose.CONTROL: ", as a control"}
 
 
 class BudgetSpent(InputError):
@@ -47,6 +51,10 @@ class Runner:
     @property
     def workers(self) -> int:
         return self._host.workers if self._host else 1
+
+    @property
+    def can_launch(self) -> bool:
+        return self.case is not None and not isinstance(self.case.launcher, Running)
 
     def refresh(self) -> None:
         """Look again at the folder, and at all that the setups depend on."""
@@ -113,7 +121,7 @@ class Runner:
         return sound_outputs(self.capture(sweep.id)) if sweep else []
 
     def sweep_trial(self) -> Trial | None:
-        return next((trial for trial in reversed(self.trials) if trial.purpose is Purpose.SWEEP), None)
+        return last_sweep(self.trials)
 
     @property
     def launches(self) -> int:
@@ -169,7 +177,7 @@ class Runner:
             if len(orders) > self.launches_left():
                 raise BudgetSpent("the budget is spent; raise `budget` in the case and run again to go on")
             for number, order in enumerate(orders, self.launches + 1):
-                self.say(f"Launch {number}: {described(self.board.options, order.off)}")
+                self.say(f"Launch {number}: {described(self.board.options, order.off)}{_WHY.get(order.purpose, '')}")
             before = {tuple(order.off): self._prints.stamps(self.board.setup(order.off)) for order in orders}
             sound = self.swept() if any(order.purpose is not Purpose.SWEEP for order in orders) else []
             assert self._host

@@ -13,7 +13,7 @@ def is_readable(output: Output) -> bool:
     messages = (output.fields or {}).get("messages", ())
     parts = [part for message in messages if isinstance(message.get("content"), list) for part in message["content"]]
     only_text = all(isinstance(part, dict) and part.get("type") == "text" for part in parts)
-    whole = not output.error and not output.refusal and output.finish_reason != "content_filter"
+    whole = not (output.error or output.refusal or output.cancelled) and output.finish_reason != "content_filter"
     return whole and only_text and output.prompt is not None and follows_logprobs(output)
 
 

@@ -1,6 +1,6 @@
 """What a policy can ask the loop to do. A policy is a generator of steps, and sees each result in the history."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..records import Load, Output, Request
@@ -13,7 +13,7 @@ class Send:
 
     load: Load
     requests: Sequence[Request]
-    apart: bool = False  # from what other levels left in the prefix cache
+    apart: bool = False  # from what other loads left in the prefix cache
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,14 @@ class Solo:
 
     requests: Sequence[Request]
     after_load: bool = True  # False where no earlier burst can have left damage for them
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Does the idle server take these kinds of request? Its answers are not judged."""
+
+    shape: str
+    samples: Mapping[str, Request]
 
 
 @dataclass(frozen=True)
@@ -50,5 +58,5 @@ class Reset:
     """Empty the prefix cache, where the engine allows."""
 
 
-Step = Send | Solo | SelfTest | Retest | Reread | Reset
+Step = Send | Solo | Offer | SelfTest | Retest | Reread | Reset
 Steps = Iterator[Step]

@@ -7,11 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from ..records import Trial, Verdict
+from ..search.fault import last_sweep
 from ..search.hints import Search
 from ..search.planner import Answer
+from ..search.trigger import Trigger, trigger_of
 from ..setups.setup import Option, described
 from ..words import Health, Outcome, Purpose, Why
-from .sentences import reason
+from .sentences import listed, reason
+from .triggers import trigger_sentence
 
 
 def reuse_note(count: int, unseen: str | None) -> str:
@@ -38,14 +41,14 @@ class Findings:
     answer: Answer | None = field(init=False)
 
     def __post_init__(self) -> None:
-        self.sweep = next((trial for trial in reversed(self.trials) if trial.purpose is Purpose.SWEEP), None)
+        self.sweep = last_sweep(self.trials)
         searching = self.options and (self.sweep.outcome is Outcome.CORRUPT if self.sweep else self.trials)
         self.answer = self.search.answer() if searching else None
 
     @cached_property
     def search(self) -> Search:
         # Once the kit launches setups itself, a trial entered by hand is a hint and no proof.
-        launched = any(trial.purpose is Purpose.ISOLATE for trial in self.trials)
+        launched = any(trial.purpose in (Purpose.ISOLATE, Purpose.CONTROL) for trial in self.trials)
         return Search(self.options, self.trials, self.hints, trust_by_hand=not launched)
 
     @property
@@ -53,6 +56,10 @@ class Findings:
         if self.sweep:
             return self.sweep.verdict
         return Verdict(Health.INCONCLUSIVE, Why.ALL_BY_HAND if self.trials else Why.NOTHING_RUN)
+
+    @cached_property
+    def trigger(self) -> Trigger | None:
+        return trigger_of(self.trials)
 
     @property
     def causes(self) -> list[list[str]]:
@@ -81,6 +88,9 @@ class Findings:
         return {name: 1 - chance for name, chance in suspicion.items() if chance < 0.05 and name in tested}
 
     def sentences(self) -> list[str]:
+        return ([trigger_sentence(self.trigger)] if self.trigger else []) + self._on_the_options()
+
+    def _on_the_options(self) -> list[str]:
         answer = self.answer
         held = [
             f"`working` also differs in {', '.join(self.held)}, which no trial changed. Caps on the batch size only "
@@ -92,6 +102,11 @@ class Findings:
             return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
             return ["No option explains the fault: the safe setup, with every option off, fails too.", *held]
+        if self.search.not_reproduced:
+            return [
+                "The failing setup did not fail again, under a trial's traffic or under the sweep's. "
+                "So the clean trials prove nothing, and no cause is named. Set a longer `hunt`, and run again."
+            ]
         lines = [
             f"Cause{f' {number}' if len(self.causes) > 1 else ''}: {self._together(cause)}."
             for number, cause in enumerate(self.causes, 1)
@@ -99,6 +114,7 @@ class Findings:
         if answer.fix:
             by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose is Purpose.BY_HAND else ""
             lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
+            lines += self._on_the_threshold(answer.fix)
         if not answer.complete:
             likeliest = " or ".join(f"({self._together(cause)})" if cause else "no option" for cause in answer.causes)
             lines.append(
@@ -110,6 +126,15 @@ class Findings:
                 lines.append("The budget is spent. To go on from here, run again with a larger `budget` or `--budget`.")
         return lines
 
+    def _on_the_threshold(self, fix: Sequence[str]) -> list[str]:
+        advice = "Sweep the fix as a new case, with more and longer requests in flight."
+        if sizing := [option.name for option in self.options if option.name in fix and option.sizes_cache]:
+            how = f"{listed(sizing, 'or')} changes how much the cache holds, and more traffic could fill it again"
+            return [f"This fix may only move the threshold: {how}. {advice}"]
+        if self.trigger and "crowded" in self.trigger.shapes:
+            return [f"This fix may only move the threshold, if it leaves more room in the cache. {advice}"]
+        return []
+
     def summary(self) -> dict[str, Any]:
         verdict = self.verdict
         return {
@@ -117,6 +142,7 @@ class Findings:
             "reason": reason(verdict),
             "symptoms": verdict.symptoms,
             "threshold": verdict.threshold,
+            "trigger": self.trigger and self.trigger.names,
             "causes": self.causes,
             "search": self.answer and ("complete" if self.answer.complete else "inconclusive"),
             "fix": self.answer and self.answer.fix,

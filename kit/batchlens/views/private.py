@@ -14,7 +14,9 @@ from ..setups.table import known_engines
 from .conclusions import Findings
 
 HIDDEN = "HIDDEN"
-_TRIAL_FACTS = "id purpose outcome bursts load top way onsets fluent full warm_up requests seconds launch_seconds"
+_TRIAL_FACTS = (
+    "id purpose outcome bursts load top way onsets fluent full warm_up lingers requests seconds launch_seconds"
+)
 _MACHINE_FACTS = ("system", "GPUs", "driver")  # the kit's own measurements
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]{0,60}")
 _NAME = re.compile(r"[A-Za-z_][\w.-]{0,80}")
@@ -51,7 +53,8 @@ def _option_name(option: Option, number: int) -> str:
 
 def _option(option: Option, names: Mapping[str, str]) -> Option:
     edits = tuple((key, _value(value) if key[0] in ("config", "env") else _edit(value)) for key, value in option.off)
-    return Option(names[option.name], edits, tuple(names[name] for name in option.needs), option.weight)
+    needs = tuple(names[name] for name in option.needs)
+    return Option(names[option.name], edits, needs, option.weight, None, option.pointed_to_by, option.sizes_cache)
 
 
 def _edit(words: Any) -> Any:

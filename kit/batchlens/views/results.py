@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from ..inputs import InputError
 from ..judge.continuation import shared_length
 from ..records import Capture, Finding, Label, Output, Trial
+from ..search.trigger import Trigger, trigger_of
 from ..setups.setup import Option, described
 from .conclusions import Findings
 from .sentences import reason
 from .text import card, printable, spreadsheet_cell
+from .triggers import trigger_sentence
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from .plots import Plot
 
 KINDS = ("same", "drift", "cannot tell", "corrupt", "error")
+_OTHERS = "other shapes"
 Row = dict[str, Any]
 
 
@@ -115,6 +118,20 @@ class Run:
     def threshold(self) -> int | None:
         return self.capture.trial.verdict.threshold
 
+    @cached_property
+    def _trigger(self) -> Trigger | None:
+        return trigger_of([self.capture.trial])
+
+    @property
+    def trigger(self) -> list[str] | None:
+        """The shapes that a sweep's fault needs."""
+        return self._trigger.names if self._trigger else None
+
+    @property
+    def _told(self) -> str:
+        says_more = self._trigger and (self._trigger.names or self._trigger.spares_powers_of_two)
+        return f"{self.reason} {trigger_sentence(self._trigger)}" if self._trigger and says_more else self.reason
+
     @property
     def symptoms(self) -> list[str]:
         return list(self.capture.trial.verdict.symptoms)
@@ -165,8 +182,27 @@ class Run:
     def _by_level(self) -> dict[tuple[int, str], list[Pair]]:
         groups = defaultdict(list)
         for pair in self.pairs:
-            groups[pair.output.concurrency or 0, pair.output.shape].append(pair)
-        return dict(sorted(groups.items(), key=lambda item: (item[0][1] != "plain", item[0])))
+            groups[self._row_of(pair.output.concurrency or 0, pair.output.shape)].append(pair)
+        return dict(sorted(groups.items(), key=lambda item: (item[0][1] != "plain", item[0][1] == _OTHERS, item[0])))
+
+    @cached_property
+    def _own_rows(self) -> set[str] | None:
+        """A hunt has dozens of mixtures. Only the first shape and the trigger then get rows of their own."""
+        trial = self.capture.trial
+        if not any(len(burst.load.shapes) > 1 for burst in trial.bursts):
+            return None
+        return {"plain", trial.bursts[0].load.shape, *([trial.load.shape] if trial.load else [])}
+
+    def _row_of(self, level: int, shape: str) -> tuple[int, str]:
+        if level == 1 and self.capture.trial.bursts:
+            return 1, "plain"
+        if self._own_rows is None or shape in self._own_rows:
+            return level, shape
+        return self._top, _OTHERS
+
+    @cached_property
+    def _top(self) -> int:
+        return max(burst.load.concurrency for burst in self.capture.trial.bursts)
 
     @cached_property
     def levels(self) -> list[Row]:
@@ -175,7 +211,9 @@ class Run:
         for (level, shape), pairs in self._by_level.items():
             kinds: Counter[str] = Counter(pair.label.kind for pair in pairs)
             row: Row = {"concurrency": level or "under load"} | ({"shape": shape} if shaped else {})
-            bursts = [b for b in self.capture.trial.bursts if (b.load.concurrency, b.load.shape) == (level, shape)]
+            bursts = [
+                b for b in self.capture.trial.bursts if self._row_of(b.load.concurrency, b.load.shape) == (level, shape)
+            ]
             if self.capture.trial.bursts:
                 row["reached"] = max((burst.batched or burst.in_flight for burst in bursts), default=1)
             rows.append(row | {"outputs": len(pairs)} | {kind: kinds[kind] for kind in KINDS})
@@ -184,7 +222,8 @@ class Run:
     def speeds(self) -> list[Row]:
         """Latency and throughput at each level, from whole answers at full length."""
         rows: dict[int, Row] = {}
-        full = max((output.max_tokens or 0 for output in self.capture.outputs), default=0)
+        first = next((output.shape for output in self.capture.outputs if not output.solo), "plain")
+        full = max((output.max_tokens or 0 for output in self.capture.outputs if output.shape == first), default=0)
         for (level, _), pairs in self._by_level.items():
             timed = [o for o in (p.output for p in pairs) if o.ended and not o.error and (o.max_tokens or 0) == full]
             spans = sorted((output.started or 0, output.ended or 0) for output in timed)
@@ -203,10 +242,10 @@ class Run:
         return plot
 
     def __repr__(self) -> str:
-        return printable(f"{self.verdict}: {self.reason}\n{_aligned(self.levels)}".strip())
+        return printable(f"{self.verdict}: {self._told}\n{_aligned(self.levels)}".strip())
 
     def _repr_html_(self) -> str:
-        return card(("verdict", self.verdict, self.reason), ("table", self.levels), ("replay", self.replay))
+        return card(("verdict", self.verdict, self._told), ("table", self.levels), ("replay", self.replay))
 
 
 @dataclass(repr=False)
@@ -246,7 +285,7 @@ class Trials:
         return _frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
 
     def by(self, *purposes: str) -> "Trials":
-        """Those run by some calls: sweep, toggle, isolate, shrink or by hand."""
+        """Those run by some calls: sweep, trigger, control, toggle, isolate, shrink or by hand."""
         return Trials(self.options, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
 
     def plot(self) -> "Plot":
@@ -271,6 +310,7 @@ class Conclusion:
     def __post_init__(self) -> None:
         self.summary = summary = self.findings.summary()
         self.verdict: str = summary["verdict"]
+        self.trigger: list[str] | None = summary["trigger"]
         self.causes: list[list[str]] = summary["causes"]
         self.fix: list[str] | None = summary["fix"]
         self.next: list[str] | None = summary["next"]

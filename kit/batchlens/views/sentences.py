@@ -1,9 +1,9 @@
 """A verdict's facts as sentences. Only its `detail` is quoted, so a verdict without one is safe to share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..judge.evidence import upper_bound
-from ..records import Verdict
+from ..records import Coverage, Verdict
 from ..words import Health, Way, Why
 
 _FIXED = {
@@ -48,6 +48,9 @@ def _main(verdict: Verdict) -> Iterator[str]:
         case Why.DIED_READING:
             yield f"A server died while it re-read an output or showed logprobs{quoted}."
             yield "That says nothing about the load. Set logprobs: false, or give another referee."
+        case Why.DIED_OF_SHAPE:
+            yield f"The workload showed no damage, but one {verdict.fatal_shape} request alone killed the server{quoted}."
+            yield "That says nothing about the load. List the other `shapes`, with `hunt: true`."
         case Why.NOT_STARTED:
             yield f"It did not start: {verdict.detail}" if verdict.detail else "It did not start."
         case Why.NOT_AS_GIVEN:
@@ -66,8 +69,6 @@ def _damage(verdict: Verdict) -> Iterator[str]:
     else:
         where = f"under load, from concurrency {verdict.threshold}" if verdict.threshold else "under load"
     yield f"{verdict.damaged} of {verdict.outputs} outputs are damaged {where}: {', '.join(verdict.symptoms)}."
-    if verdict.shape != "plain":
-        yield f"The traffic shape is {verdict.shape}."
     if verdict.stays_damaged:
         yield "Afterwards it is damaged even alone, so the threshold may be lower."
     if verdict.other_failure:
@@ -91,11 +92,37 @@ def _healthy(verdict: Verdict) -> Iterator[str]:
         yield f"That counts {verdict.undecided} more that could not be cleared."
     if verdict.unanswered:
         yield "Most solo runs lack their checkable answer, though: read a few."
-    tried = [f"concurrency {', '.join(map(str, verdict.brief_levels))}"] if verdict.brief_levels else []
-    for shape in verdict.brief_shapes:
-        tried.append(f"partly refused {shape} traffic" if shape in verdict.refused_shapes else f"{shape} traffic")
-    if tried:
-        yield f"Tried too, but too briefly to rule out a rare fault: {'; '.join(tried)}."
+    if verdict.brief_levels:
+        yield f"Concurrency {listed(verdict.brief_levels)} had only a few requests."
+    if verdict.coverage:
+        yield from _coverage(verdict.coverage, max(verdict.levels, default=0))
+
+
+def _coverage(coverage: Coverage, top: int) -> Iterator[str]:
+    if coverage.tried:
+        visible, fluent = (upper_bound(0, count) for count in (coverage.fewest_sent, coverage.fewest_checked))
+        rates = f"{visible:.0%} of requests" + (
+            f", or {fluent:.0%} if it reads fluently" if fluent > visible + 0.01 else ""
+        )
+        yield f"Also tried: {listed(coverage.tried)} traffic, in {coverage.requests} requests in all."
+        yield f"A fault that needs one of these shapes can hide below {rates}."
+    if coverage.suspects:
+        yield f"{coverage.suspects} of those outputs looked wrong, but that did not recur."
+    reasons = {
+        "which the server refused or ignored": coverage.refused,
+        "which cannot be made for this server and workload": coverage.impossible,
+        "which nothing asked for": coverage.unasked,
+    }
+    if missing := [f"{listed(shapes)}, {why}" for why, shapes in reasons.items() if shapes]:
+        yield f"Not tried: {'; '.join(missing)}."
+    yield f"No prompt had over {coverage.longest_prompt} tokens, and no answer over {coverage.longest_output}."
+    hunt = "set `hunt: true` (`--hunt`)" if coverage.unasked else "set `hunt: 30 minutes` for a rarer fault"
+    yield f"To look further, {hunt}, raise `concurrency` above {top}, or give your real traffic as `prompts`."
+
+
+def listed(items: Sequence[object], last: str = "and") -> str:
+    *others, final = map(str, items)
+    return f"{', '.join(others)} {last} {final}" if others else final
 
 
 def _asides(verdict: Verdict) -> Iterator[str]:

@@ -1,0 +1,207 @@
+"""Traffic shapes. Each is a function from the prompts of a burst to other prompts, so they combine."""
+
+import random
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..records import Traits
+from . import extras
+from .prompts import Prompt, diary, opened_with, shortened
+
+_SOAK_PASSES = 20
+_MIXED_TOKENS = (2500, 600, 1200, 600)
+_PREFIX_WORDS, _BLOCK = (48, 100, 230), 16
+_LONG_TOKENS, _REASONED_TOKENS = 400, 2000
+_CROWDED_TOKENS = 2500  # a request, where the server does not say what its cache holds
+_USUAL_CONTEXT, _SPARE_TOKENS = 4096, 512
+
+
+@dataclass(frozen=True)
+class Scene:
+    """All that a shape may draw on."""
+
+    draw: random.Random  # the same for the same burst of any trial
+    traits: Traits
+    concurrency: int
+    max_tokens: int
+    longest: int  # the tokens of the workload's longest request, which the server is known to take
+    share: float  # of the usual length of any text that is added
+    chat: bool
+    replies: Mapping[str, str]  # the server's earlier answers, by prompt
+
+    def room(self, prompt: Prompt) -> float:
+        """How many tokens can be added to a request, with a tenth to spare for other tokenizers."""
+        used = prompt.most_tokens + prompt.fields.get("max_tokens", self.max_tokens)
+        if self.traits.context:
+            return float(0.9 * (self.traits.context - used))
+        return float(0.9 * (max(_USUAL_CONTEXT, self.longest + _SPARE_TOKENS) - used))
+
+
+Prompts = list[Prompt]
+
+
+def soak(prompts: Prompts, scene: Scene) -> Prompts:
+    return prompts * _SOAK_PASSES
+
+
+def fresh(prompts: Prompts, scene: Scene) -> Prompts:
+    """No cache has seen these openings, so the server must really prefill what follows."""
+    return [_padded(prompt, 0, scene) for prompt in prompts]
+
+
+def _padded(prompt: Prompt, tokens: float, scene: Scene) -> Prompt:
+    ticket = scene.draw.randrange(10**6)
+    return opened_with(
+        f"Ticket {ticket}. " + diary(min(tokens * scene.share, 0.8 * scene.room(prompt)), ticket), prompt
+    )
+
+
+def mixed(prompts: Prompts, scene: Scene) -> Prompts:
+    prompts = list(prompts)
+    for index, tokens in zip(range(1, len(prompts), 4), _MIXED_TOKENS, strict=False):
+        prompts[index] = _padded(prompts[index], tokens, scene)
+        if prompts[index - 1].most_tokens > min(_MIXED_TOKENS):
+            prompts[index - 1] = shortened(prompts[index - 1], 0)
+    return prompts
+
+
+def crowded(prompts: Prompts, scene: Scene) -> Prompts:
+    """The prompts nearly fill the cache, and the answers overflow it."""
+    each = scene.traits.cache / scene.concurrency if scene.traits.cache else _CROWDED_TOKENS
+    return [_padded(prompt, each - len(prompt.text) * 2 / 9, scene) for prompt in prompts]
+
+
+def prefix(prompts: Prompts, scene: Scene) -> Prompts:
+    """The kit has no tokenizer, so openings a word apart find the block boundaries."""
+    words = diary(2 * max(_PREFIX_WORDS), "prefix").split(" ")
+    opened = []
+    for index, prompt in enumerate(prompts):
+        count = scene.share * _PREFIX_WORDS[-1 - index // 2 % len(_PREFIX_WORDS)] + scene.draw.randrange(_BLOCK)
+        count = int(min(count, scene.room(prompt) / 1.3))
+        opened.append(opened_with(" ".join(words[:count]) + "\n", prompt) if count > 0 else prompt)
+    return opened
+
+
+def long(prompts: Prompts, scene: Scene) -> Prompts:
+    wanted, longer = _REASONED_TOKENS if scene.traits.reasons else _LONG_TOKENS, []
+    for prompt in prompts:
+        own = prompt.fields.get("max_tokens", scene.max_tokens)
+        limit = int(max(own, min(wanted, own + scene.room(prompt))))
+        asked = extras.asking_for_an_essay(prompt) if scene.chat and limit > own else prompt
+        longer.append(replace(asked, fields={**prompt.fields, "max_tokens": limit}))
+    return longer
+
+
+def staggered(prompts: Prompts, scene: Scene) -> Prompts:
+    """Half of the first wave joins one by one, while the other half is in mid-answer."""
+    wave = min(scene.concurrency, len(prompts))
+    tokens = sorted(scene.draw.randint(2, max(2, scene.max_tokens // 2)) for _ in range(wave // 2))
+    prompts = [_timed(prompt) for prompt in prompts]
+    for index, token in enumerate(tokens, wave - len(tokens)):
+        prompts[index] = _timed(prompts[index], send_at_token=token)
+    return prompts
+
+
+def cancelled(prompts: Prompts, scene: Scene) -> Prompts:
+    """A quarter of the clients hang up, in prefill or in decoding, and then try again."""
+    prompts, quitters = list(prompts), scene.draw.sample(range(len(prompts)), max(1, len(prompts) // 4))
+    retries = [replace(prompts[index], timing={}) for index in quitters]
+    for turn, index in enumerate(quitters, scene.draw.randrange(2)):
+        in_decoding = {"cancel_after_tokens": scene.draw.randint(1, max(1, scene.max_tokens // 3))}
+        in_prefill = {"cancel_after": round(scene.draw.uniform(0.005, 0.05), 3)}
+        prompts[index] = _timed(prompts[index], **(in_prefill if turn % 2 else in_decoding))
+    return prompts + retries
+
+
+def _timed(prompt: Prompt, **timing: float) -> Prompt:
+    """Streamed, since only a stream shows how far an answer is."""
+    return replace(prompt, fields={**prompt.fields, "stream": True}, timing={**prompt.timing, **timing})
+
+
+Change = Callable[[Prompt], Prompt]
+
+
+def _varied(prompts: Prompts, scene: Scene, changes: Mapping[str, Change], share: float = 1 / 3) -> Prompts:
+    """Some prompts, each changed in one of several named ways. A prompt gets one change at most, and one gets none."""
+    kinds = [kind for kind in changes if kind not in scene.traits.refused]
+    if not kinds:
+        return prompts
+    prompts, free = list(prompts), [index for index, prompt in enumerate(prompts) if not prompt.kind]
+    count = max(0, min(len(free) - 1, max(1, round(share * len(free)))))
+    for turn, index in enumerate(scene.draw.sample(free, count), scene.draw.randrange(len(kinds))):
+        kind = kinds[turn % len(kinds)]
+        prompts[index] = replace(changes[kind](prompts[index]), kind=kind)
+    return prompts
+
+
+def _adding(fields: Mapping[str, Any]) -> Change:
+    return lambda prompt: replace(prompt, fields={**prompt.fields, **fields})
+
+
+def sampling(prompts: Prompts, scene: Scene) -> Prompts:
+    return _varied(prompts, scene, {kind: _adding(fields) for kind, fields in extras.SAMPLING.items()}, share=1 / 2)
+
+
+def adapters(prompts: Prompts, scene: Scene) -> Prompts:
+    changes = {f"adapter {name}": _adding({"model": name}) for name in scene.traits.adapters}
+    return _varied(prompts, scene, changes, share=1 / 2)
+
+
+def json(prompts: Prompts, scene: Scene) -> Prompts:
+    return _varied(prompts, scene, {"json": extras.asking_for_json} if scene.chat else {})
+
+
+def tools(prompts: Prompts, scene: Scene) -> Prompts:
+    changes = {"offered tools": extras.offering_a_tool, "required tools": extras.requiring_a_tool}
+    return _varied(prompts, scene, changes if scene.chat else {})
+
+
+def images(prompts: Prompts, scene: Scene) -> Prompts:
+    return _varied(prompts, scene, {"images": extras.with_a_picture} if scene.chat else {})
+
+
+def turns(prompts: Prompts, scene: Scene) -> Prompts:
+    changes = {"turns": lambda prompt: extras.followed_up(prompt, scene.replies.get(prompt.text))}
+    return _varied(prompts, scene, changes if scene.chat else {})
+
+
+@dataclass(frozen=True)
+class Shape:
+    apply: Callable[[Prompts, Scene], Prompts]
+    needs: str  # as in "the fault needs ..."
+    includes: Sequence[str] = ()  # lighter shapes that it cannot help bringing
+    dear: bool = False  # it takes several times as long
+
+
+# In the order in which they are applied: a shared opening goes in front of a fresh one, and hides neither.
+SHAPES = {
+    "plain": Shape(lambda prompts, scene: prompts, "the workload"),
+    "soak": Shape(soak, "load that never pauses"),
+    "turns": Shape(turns, "follow-up turns"),
+    "long": Shape(long, "long answers", dear=True),
+    "adapters": Shape(adapters, "requests to an adapter"),
+    "json": Shape(json, "requests for structured output"),
+    "tools": Shape(tools, "requests with tools"),
+    "images": Shape(images, "requests with pictures"),
+    "sampling": Shape(sampling, "different sampling settings in one batch"),
+    "fresh": Shape(fresh, "prompts that no cache has seen"),
+    "mixed": Shape(mixed, "long prompts among short ones", includes=["fresh"]),
+    "crowded": Shape(crowded, "many tokens in flight", includes=["fresh", "mixed"], dear=True),
+    "prefix": Shape(prefix, "prompts that share an opening", includes=["fresh"]),
+    "staggered": Shape(staggered, "a request that joins in mid-answer"),
+    "cancelled": Shape(cancelled, "a cancelled request", includes=["staggered"]),
+}
+
+
+def combined(names: Collection[str]) -> str:
+    """The name of several shapes together, as a load holds it."""
+    return "+".join(name for name in SHAPES if name in names and name != "plain") or "plain"
+
+
+def with_included(names: Collection[str]) -> frozenset[str]:
+    return frozenset(names).union(*(SHAPES[name].includes for name in names))
+
+
+def without_included(names: Collection[str]) -> frozenset[str]:
+    return frozenset(names).difference(*(SHAPES[name].includes for name in names))

@@ -1,0 +1,27 @@
+"""Rough prices in decoding steps, by which policies choose among loads and ration re-reading."""
+
+from collections.abc import Sequence
+
+from ..records import Output
+from ..words import Way
+
+SHORT_OUTPUT = 64  # tokens. Windows would save little
+_PREFILL = 300  # tokens that take as long as one step, on a GPU
+_READ_IN_WINDOWS = 1 / 3
+
+
+def _prefill(output: Output) -> float:
+    return len(output.prompt or "") * 2 / 9 / _PREFILL
+
+
+def sending_steps(outputs: Sequence[Output], concurrency: int) -> float:
+    decoding = sum(output.max_tokens or 0 for output in outputs) / min(concurrency, len(outputs))
+    return decoding + sum(map(_prefill, outputs))
+
+
+def reading_steps(output: Output, way: Way) -> float:
+    if way is Way.SCORE:
+        return _prefill(output) + output.tokens / _PREFILL + 1
+    if way is Way.SOLO:
+        return _prefill(output) + output.tokens
+    return _prefill(output) + max(min(output.tokens, SHORT_OUTPUT), _READ_IN_WINDOWS * output.tokens)
