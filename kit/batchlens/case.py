@@ -262,9 +262,7 @@ def _hunt(given: bool | str | int) -> Hunt | None:
         return Hunt() if given else None
     amount = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) *(requests|s|sec\w*|m|min\w*|h|hours?)", str(given).strip())
     if not amount:
-        raise InputError(
-            f"hunt must be true, false, or a length such as `30 minutes` or `5000 requests`, not {given!r}"
-        )
+        raise InputError(f"hunt must be true, false, or like `30 minutes` or `5000 requests`, not {given!r}")
     if amount[2] == "requests":
         return Hunt(requests=int(float(amount[1])))
     return Hunt(seconds=float(amount[1]) * {"s": 1, "m": 60, "h": 3600}[amount[2][0]])

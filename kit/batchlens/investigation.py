@@ -17,6 +17,7 @@ from .trials.hosts import Host
 from .trials.pulse import Say
 from .trials.runner import Runner
 from .views.options import Options, Preflight
+from .views.reproducing import REPRODUCER, TRAFFIC, failing_burst, origin, reproducer, traffic_file
 from .views.results import Conclusion, Run, Trials
 from .views.sentences import reason
 from .views.text import Progress
@@ -137,9 +138,10 @@ class Investigation:
         return Conclusion(self._decider.findings(), self.replay, self._decider.reuse_note())
 
     def shrink(self) -> Run:
-        """The fewest requests and shortest prompts that show the fault, saved as reproduce.py in the folder."""
+        """The fewest requests and shortest prompts that show the fault, saved as reproduce.py and traffic.jsonl."""
         self._decider.shrink()
-        self._save_reproducer()
+        if self._case:
+            self._save_reproducer()
         return self.run_of(self._smallest_failure())
 
     def explore(self) -> "Explorer":
@@ -195,20 +197,15 @@ class Investigation:
         return shrunk[-1] if shrunk else sweep
 
     def _save_reproducer(self) -> str:
-        from .views.report import REPRODUCER, reproducer
-
         trial = self._smallest_failure()
-        if not (self._case and trial.load):
-            return ""
-        script = reproducer(trial, trial.load, self._case.workload, self._decider.fault().margin_limit)
-        script = self._case.redactor.prose(script)
+        burst = failing_burst(self._runner.capture(trial.id))
+        script = reproducer(trial, burst, self._decider.fault())
         write_atomically(self.folder / REPRODUCER, script)
+        write_atomically(self.folder / TRAFFIC, traffic_file(burst))
         return script
 
     def _stored_reproducer(self) -> str:
         """The folder's script, unless it may be left from an earlier case, whose prompts it would give away."""
-        from .views.report import REPRODUCER, origin
-
         file, trials = self.folder / REPRODUCER, self._runner.trials
         script = file.read_text("utf-8") if file.exists() else ""
         only_one_case = len(trials) == len(self._runner.store.trials())

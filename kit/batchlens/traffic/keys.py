@@ -11,7 +11,7 @@ from ..inputs.schema import Keys, validated
 from ..judge.checks import Check
 from .prompt_files import read_prompts
 from .prompts import Prompt, built_in
-from .rows import prompt_from
+from .rows import prompts_from
 from .workload import Workload
 
 MAX_CONCURRENCY, MAX_PROMPTS, MAX_TOKENS, MAX_WORKLOAD_TOKENS = 4096, 100_000, 1_000_000, 10**8
@@ -62,7 +62,7 @@ def _prompts(keys: _WorkloadKeys, top: int, directory: Path) -> list[Prompt]:
     if keys.input_tokens is not None:
         raise InputError("input_tokens sizes the built-in prompts; leave it out with prompts of your own")
     if isinstance(source, list):
-        prompts = [prompt_from(record, f"prompt {index}") for index, record in enumerate(source, 1)]
+        prompts = prompts_from((f"prompt {index}", record) for index, record in enumerate(source, 1))
     else:
         prompts = read_prompts(directory / Path(source).expanduser())
     within(len(prompts), 1, MAX_PROMPTS, "the number of prompts")

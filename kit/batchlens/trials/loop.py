@@ -6,7 +6,7 @@ from typing import Protocol
 
 from ..judge.checks import with_check
 from ..judge.signs import signs
-from ..records import Burst, Output, Request, Trial
+from ..records import Burst, Load, Output, Request, Trial
 from ..servers.batch_size import most_at_once
 from ..servers.protocol import Answers, DiedReading, Reader, Subject
 from ..words import Extent, Symptom, Way

@@ -1,4 +1,4 @@
-"""report.html and report.md, and the reproducer script."""
+"""report.html and report.md."""
 
 import base64
 from collections.abc import Callable
@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..folder.store import write_atomically
-from ..masking import without_credentials
-from ..records import Load, Trial
+from ..records import Trial
 from ..servers.logs import why_it_failed
-from ..servers.wire import path_of
-from ..traffic.workload import Workload
 from . import plots
 from .private import private_findings, private_workload
 from .results import Conclusion, Pair, Run
@@ -18,7 +15,6 @@ from .sentences import reason
 from .text import render
 
 GITHUB_LIMIT = 65_536
-REPRODUCER = "reproduce.py"
 
 
 def _examples(run: Run) -> list[Pair]:
@@ -84,21 +80,3 @@ def write_reports(
     write_atomically(folder / "report.md", text)
     page = render("report.html", **values, pictures=_pictures(sweep, fix))
     return write_atomically(folder / "report.html", page)
-
-
-def origin(trial: Trial) -> str:
-    """The line by which a reproducer names the trial that it was made from."""
-    return f"# Made from trial {trial.id}."
-
-
-def reproducer(trial: Trial, load: Load, workload: Workload, margin_limit: float | None) -> str:
-    """A script that shows the fault with Python alone."""
-    number = sum(burst.load == load for burst in trial.bursts) - 1 if trial.purpose == "shrink" else 0
-    tokens = load.max_tokens or workload.max_tokens
-    bodies = [without_credentials(workload.body(prompt, tokens)) for prompt in workload.burst(load, number)]
-    chat = workload.endpoint == "chat"
-    logprobs = {} if not margin_limit else {"logprobs": True, "top_logprobs": 5} if chat else {"logprobs": 5}
-    limit = round(max(1, margin_limit or 0), 2)
-    values = {"bodies": bodies, "path": path_of(workload.requests(load, 0)[0]), "logprobs": logprobs, "limit": limit}
-    values |= {"timings": [dict(prompt.timing) for prompt in workload.burst(load, number)], "warm_up": trial.warm_up}
-    return render("reproduce.txt", trial=trial, origin=origin(trial), load=load, **values) + "\n"

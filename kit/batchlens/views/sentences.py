@@ -49,7 +49,7 @@ def _main(verdict: Verdict) -> Iterator[str]:
             yield f"A server died while it re-read an output or showed logprobs{quoted}."
             yield "That says nothing about the load. Set logprobs: false, or give another referee."
         case Why.DIED_OF_SHAPE:
-            yield f"The workload showed no damage, but one {verdict.fatal_shape} request alone killed the server{quoted}."
+            yield f"The workload was clean, but one {verdict.fatal_shape} request alone killed the server{quoted}."
             yield "That says nothing about the load. List the other `shapes`, with `hunt: true`."
         case Why.NOT_STARTED:
             yield f"It did not start: {verdict.detail}" if verdict.detail else "It did not start."
