@@ -108,7 +108,8 @@ class _Verdict(_Stored):
     detail: str = ""
 
     def loaded(self) -> Verdict:
-        return Verdict(**vars(self) | {"coverage": self.coverage and Coverage(**vars(self.coverage))})
+        coverage = Coverage(**vars(self.coverage)) if self.coverage else None
+        return Verdict(coverage=coverage, **self.model_dump(exclude={"coverage"}))
 
 
 class _Traits(_Stored):

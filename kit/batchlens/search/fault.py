@@ -11,7 +11,7 @@ from .rates import Rate
 
 FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
 _PARTLY_TRIED = 0.6
-_MOST_BURSTS, _TIMES_THE_SWEEP = 40, 5
+_MOST_BURSTS, _TIMES_THE_HUNT = 300, 5
 _WORTH_WARMING_UP = 0.1  # the chance that the bursts before the first damage were clean by luck
 _PAST_THE_WARM_UP = 1.2
 
@@ -123,7 +123,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         warm_up=warm_up,
         luck=luck,
         lead_in=lead_in,
-        most_bursts=max(_MOST_BURSTS, _TIMES_THE_SWEEP * len(sweep.bursts)),
+        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(_before_the_fault(sweep))),
         margin_limit=sweep.verdict.margin_limit,
     )
 

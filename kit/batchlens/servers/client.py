@@ -74,7 +74,7 @@ class Client:
         is_referee: bool = False,
     ) -> None:
         self._server, self._timeout, self._referee = server, timeout, referee
-        self._is_referee, self._requests = is_referee, 0
+        self._is_referee, self.requests = is_referee, 0
         models = [model for model in self._get("/v1/models").get("data") or [] if isinstance(model, dict)]
         owner = str(models[0].get("owned_by")) if models else None
         guessed = (known for known in known_engines().values() if owner and known.owned_by == owner)
@@ -155,10 +155,10 @@ class Client:
     def _send(
         self, requests: Sequence[Request], concurrency: int, fields: dict[str, Any], patience: float, tick: Tick
     ) -> list[Output]:
-        warming = 0 if self._requests else self._server.launch_seconds
+        warming = 0 if self.requests else self._server.launch_seconds
         bodies = [(request, self._model | request.payload() | fields) for request in requests]
         outputs = send(self._server, bodies, concurrency, self._timeout or patience + warming, tick)
-        self._requests += len(outputs)
+        self.requests += len(outputs)
         if any(map(_cut_off, outputs)) and self._crashed():
             return [_died(output) if _cut_off(output) else output for output in outputs]
         return outputs
@@ -199,7 +199,7 @@ class Client:
         if self._server.stop.is_set():
             raise Stopped
         response = self._server.call(path, body, timeout=max(self._timeout or 0, READING_SECONDS))
-        self._requests += 1
+        self.requests += 1
         # Some servers hang up on a path that they do not know.
         if (response is None or response.status_code == 500) and self._crashed():
             raise DiedReading
@@ -214,7 +214,7 @@ class Client:
         engine = f"{self.engine.name} {self._version or self.engine.version or ''}".strip()
         environment = {"engine": engine, **server.environment}
         return Launch(
-            server.launch_seconds, self._requests, self._version, self._effective_config, environment, server.log()
+            server.launch_seconds, self.requests, self._version, self._effective_config, environment, server.log()
         )
 
     def _read_version(self) -> str | None:

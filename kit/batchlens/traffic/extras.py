@@ -53,6 +53,15 @@ def requiring_a_tool(prompt: Prompt) -> Prompt:
     return _asking("First, file this note with the tool.", prompt, tools=[_TOOL], tool_choice="required")
 
 
+def after_a_tool_call(prompt: Prompt) -> Prompt:
+    asked, id = offering_a_tool(prompt), "call00001"  # some templates want nine letters or digits
+    function = {"name": "file_note", "arguments": '{"kind": "other", "urgent": false}'}
+    call = {"role": "assistant", "content": "", "tool_calls": [{"id": id, "type": "function", "function": function}]}
+    return replace(
+        asked, messages=[*asked.conversation, call, {"role": "tool", "tool_call_id": id, "content": "Filed."}]
+    )
+
+
 def followed_up(prompt: Prompt, reply: str | None) -> Prompt:
     """With the server's own reply where there is one, since that is what its cache holds."""
     turns = [{"role": "assistant", "content": reply or "Gladly."}, {"role": "user", "content": "Say that another way."}]

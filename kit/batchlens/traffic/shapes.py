@@ -10,10 +10,10 @@ from . import extras
 from .prompts import Prompt, diary, opened_with, shortened
 
 _SOAK_PASSES = 20
-_MIXED_TOKENS = (2500, 600, 1200, 600)
+_MIXED_TOKENS = (5000, 600, 2500, 1200)  # past the usual sizes of a prefill chunk
 _PREFIX_WORDS, _BLOCK = (48, 100, 230), 16
 _LONG_TOKENS, _REASONED_TOKENS = 400, 2000
-_CROWDED_TOKENS = 2500  # a request, where the server does not say what its cache holds
+_CROWDED_TOKENS, _MOST_CROWDED_TOKENS = 2500, 16_000  # a request: where the cache's size is unknown, and at most
 _USUAL_CONTEXT, _SPARE_TOKENS = 4096, 512
 
 
@@ -67,8 +67,9 @@ def mixed(prompts: Prompts, scene: Scene) -> Prompts:
 
 
 def crowded(prompts: Prompts, scene: Scene) -> Prompts:
-    """The prompts nearly fill the cache, and the answers overflow it."""
-    each = scene.traits.cache / scene.concurrency if scene.traits.cache else _CROWDED_TOKENS
+    """A little more than the cache holds."""
+    cache = scene.traits.cache
+    each = min(1.05 * cache / scene.concurrency, _MOST_CROWDED_TOKENS) if cache else _CROWDED_TOKENS
     return [_padded(prompt, each - len(prompt.text) * 2 / 9, scene) for prompt in prompts]
 
 
@@ -105,7 +106,11 @@ def staggered(prompts: Prompts, scene: Scene) -> Prompts:
 
 def cancelled(prompts: Prompts, scene: Scene) -> Prompts:
     """A quarter of the clients hang up, in prefill or in decoding, and then try again."""
-    prompts, quitters = list(prompts), scene.draw.sample(range(len(prompts)), max(1, len(prompts) // 4))
+    prompts = list(prompts)
+    # The longest prompt is always among them, since its prefill is the easiest to interrupt.
+    longest = max(range(len(prompts)), key=lambda index: len(prompts[index].text))
+    others = [index for index in range(len(prompts)) if index != longest]
+    quitters = [longest, *scene.draw.sample(others, max(0, len(prompts) // 4 - 1))]
     retries = [replace(prompts[index], timing={}) for index in quitters]
     for turn, index in enumerate(quitters, scene.draw.randrange(2)):
         in_decoding = {"cancel_after_tokens": scene.draw.randint(1, max(1, scene.max_tokens // 3))}
@@ -153,7 +158,11 @@ def json(prompts: Prompts, scene: Scene) -> Prompts:
 
 
 def tools(prompts: Prompts, scene: Scene) -> Prompts:
-    changes = {"offered tools": extras.offering_a_tool, "required tools": extras.requiring_a_tool}
+    changes = {
+        "offered tools": extras.offering_a_tool,
+        "required tools": extras.requiring_a_tool,
+        "tool results": extras.after_a_tool_call,
+    }
     return _varied(prompts, scene, changes if scene.chat else {})
 
 
