@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import sqrt
 
 from ..records import Label, Output
@@ -11,6 +12,7 @@ from ..words import Kind, Symptom, Way
 from .continuation import encoded, follows_logprobs
 from .dossier import Dossier
 from .evidence import STRONG, WEAK, Evidence
+from .memo import Memo
 
 CanReread = Callable[[Output], bool]
 _SEVERAL = 3
@@ -28,13 +30,17 @@ class _Prevalence:
         return self.shown[symptom] >= _SEVERAL and self.shown[symptom] > expected + 3 * sqrt(expected * (1 - chance))
 
 
-def labels_of(dossiers: Sequence[Dossier], live: bool, can_reread: CanReread) -> list[Label]:
+def labels_of(dossiers: Sequence[Dossier], live: bool, can_reread: CanReread, memo: Memo) -> list[Label]:
     """In a `live` run the idle server can still be asked, so nothing is convicted until it has been."""
     loaded = [dossier for dossier in dossiers if not dossier.output.solo]
     signs = [sign for dossier in loaded for sign in dossier.evidence]
     firm = {sign.symptom for sign in signs if sign.chance <= STRONG}
     prevalence = _Prevalence(Counter(sign.symptom for sign in signs), firm, len(loaded))
-    return [_label(dossier, prevalence, unsettled=live and _unsettled(dossier, can_reread)) for dossier in dossiers]
+    labels = []
+    for dossier in dossiers:
+        work = partial(_label, dossier, prevalence, unsettled=live and _unsettled(dossier, can_reread))
+        labels.append(work() if dossier.evidence or dossier.by_margin else memo.label(dossier, work))
+    return labels
 
 
 def _unsettled(dossier: Dossier, can_reread: CanReread) -> bool:

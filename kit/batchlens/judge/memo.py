@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from ..records import Output, Reading
+from ..records import Label, Output, Reading
+from .dossier import Dossier
 from .evidence import Evidence
 from .margins import Floats, Surprise, stretch_table, surprise
 from .signs import signs
@@ -33,6 +34,11 @@ class Memo:
     # A reading is kept beside its result, so that no other can come to have its id.
     def table(self, reading: Reading) -> Floats:
         return self._once(("table", id(reading)), lambda: (reading, stretch_table(reading)))[1]
+
+    def label(self, dossier: Dossier, work: Callable[[], Label]) -> Label:
+        """Of an output against which there is no evidence, so that its peers do not matter."""
+        key = (dossier.output.id, id(dossier.reading), id(dossier.comparison), dossier.doubtful)
+        return self._once(key, lambda: (dossier, work()))[1]
 
     def surprise(self, reading: Reading, scale: float) -> Surprise:
         return self._once((id(reading), scale), lambda: (reading, surprise(reading, scale)))[1]

@@ -10,18 +10,18 @@ from .evidence import STRONG, WEAK, Evidence, upper_bound
 from .solo import cut_before
 
 MIN_GROUP = 5
-GARBAGE = (Symptom.FLOOD, Symptom.SOUP, Symptom.SPECIAL_TOKENS)
+_GARBAGE = (Symptom.FLOOD, Symptom.SOUP, Symptom.SPECIAL_TOKENS)
 _WRONG_IF_USUAL = (Symptom.LOOP, Symptom.FAILED_CHECK, Symptom.EARLY_STOP)
 
 
 def is_garbage(sign: Evidence) -> bool:
     """A healthy model writes this only when it is asked to."""
-    return sign.symptom in GARBAGE and is_blatant(sign)
+    return sign.symptom in _GARBAGE and is_blatant(sign)
 
 
 def is_blatant(sign: Evidence) -> bool:
     """Enough of these among the solo runs show a server that is broken even alone."""
-    return sign.symptom in (*GARBAGE, *_WRONG_IF_USUAL) and sign.chance <= STRONG and not sign.may_be_style
+    return sign.symptom in (*_GARBAGE, *_WRONG_IF_USUAL) and sign.chance <= STRONG and not sign.may_be_style
 
 
 class SoloRuns:
@@ -47,7 +47,7 @@ class SoloRuns:
         """The symptoms that the solo runs show more often than a weak model explains."""
         solos = [solo for solo in self.group if not solo.after_load and not solo.ignore_eos]
         plain = [{sign.symptom for sign in signs_of(solo) if is_blatant(sign)} for solo in solos]
-        for symptoms, share in ((set(GARBAGE), 0.1), ({*GARBAGE, *_WRONG_IF_USUAL}, 0.5)):
+        for symptoms, share in ((set(_GARBAGE), 0.1), ({*_GARBAGE, *_WRONG_IF_USUAL}, 0.5)):
             if sum(bool(shown & symptoms) for shown in plain) >= max(2, share * len(solos)):
                 return symptoms
         return set()

@@ -6,7 +6,6 @@ from statistics import fmean
 from ..records import Label, Output
 from ..words import Kind, Way
 from .evidence import CLEAR, CONVICTION, STRONG, wealth
-from .references import GARBAGE
 
 Labelled = list[tuple[Output, Label]]
 Level = int | None
@@ -83,10 +82,9 @@ def _trap(output: Output, label: Label) -> object:
     """A greedy prompt that falls into the same trap again is no new evidence."""
     if output.key is None or output.temperature or output.error:
         return output.id
-    # One harmless drift can lead to the same loop or the same odd ending by many ways. It leads to no garbage.
-    if label.chance > CLEAR and label.symptom not in GARBAGE and label.evidence not in _REREAD:
-        return output.key, label.symptom
-    return output.key, label.symptom, label.at, output.body[label.at :][:_WRONG_WORD]
+    # Harmless drift can lead to the same loop or the same odd ending by many ways, and so at many places.
+    place = label.at if label.chance <= CLEAR or label.evidence in _REREAD else None
+    return output.key, label.symptom, place, output.body[label.at :][:_WRONG_WORD]
 
 
 def _own_damage(labelled: Labelled) -> Counter[Level]:

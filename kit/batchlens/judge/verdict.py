@@ -36,7 +36,7 @@ class Judge:
         self, outputs: Sequence[Output], readings: Mapping[int, Reading], can_reread: CanReread = lambda output: False
     ) -> Judgement:
         dossiers, noise = gathered(outputs, readings, self._memo)
-        labels = labels_of(dossiers, self.live, can_reread)
+        labels = labels_of(dossiers, self.live, can_reread, self._memo)
         labelled = list(zip(outputs, labels, strict=True))
         stakes = Stakes(labelled)
         if stakes.convict and any(label.kind is Kind.CORRUPT for label in labels):

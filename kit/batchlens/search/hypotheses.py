@@ -64,6 +64,12 @@ def _log_prior(causes: Masks, weights: Sequence[float]) -> Floats:
     )
 
 
+def _with_needs(causes: Masks, needs: Sequence[int]) -> Masks:
+    for index, needed in enumerate(needs):
+        causes = causes | (causes >> index & 1) * needed if needed else causes
+    return causes
+
+
 def _best(scores: Floats, count: int) -> NDArray[np.intp]:
     return np.argpartition(-scores, count)[:count] if len(scores) > count else np.arange(len(scores))
 
@@ -89,8 +95,9 @@ def posterior(weights: Sequence[float], needs: Sequence[int], seen: Sequence[Obs
         beam = _best(parent_prior + parent_fires @ lenient, _PARENTS_KEPT)
         parents, parent_prior, parent_fires = parents[beam], parent_prior[beam], parent_fires[beam]
         joint_prior = parent_prior[:, None] + prior + log(_FURTHER * size)
-        shared = parents[:, :, None] & causes
-        joint_prior[((shared == causes) | (shared == parents[:, :, None])).any(1)] = -np.inf
+        # A cause that holds another, with what it needs, adds nothing to it.
+        old, new = _with_needs(parents, needs)[:, :, None], _with_needs(causes, needs)
+        joint_prior[((old & new == new) | (old & new == old)).any(1)] = -np.inf
         picks = []
         for worth, count in ((gain, 2 * _KEPT), (lenient, 4 * _PARENTS_KEPT)):
             joint = joint_prior + (parent_fires @ worth)[:, None] + ((1 - parent_fires) * worth) @ fires.T

@@ -1,9 +1,10 @@
 """Which of a failing load's shapes matter. They are options that need no launch, so the same planner finds them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from math import prod
 
 from ..records import Burst, Load
@@ -83,12 +84,15 @@ class Narrowing:
         if not (owed := self._owed()):
             return None
         tried = [shapes for shapes, _ in self._attempts]
-        untried = [shapes for shapes in (*self._most_telling(), *owed) if shapes not in tried]
-        if untried:
-            return self._load_of(untried[0])
+        # Dear shapes go first, so that the other tries are cheap.
+        dear = [name for name in reversed(SHAPES) if name in self._smallest and SHAPES[name].dear]
+        cheaper = [self._smallest - {name} for name in dear if self._smallest - {name} in owed]
+        for shapes in chain(cheaper, self._most_telling(), owed):
+            if shapes not in tried:
+                return self._load_of(shapes)
         return self.load if owed == [self._smallest] and tried.count(self._smallest) == 1 else None
 
-    def _most_telling(self) -> list[Shapes]:
+    def _most_telling(self) -> Iterator[Shapes]:
         options = [Option(name, (), tuple(SHAPES[name].includes)) for name in sorted(self._all)]
         seen = []
         for shapes, bursts in self._attempts:
@@ -98,7 +102,7 @@ class Narrowing:
         level = [b for b in self._launches[0] if b.load.concurrency == self.found.concurrency]
         for shapes, bursts in _by_shapes([b for b in level if b.served < self._since]).items():
             seen.append(Observation(mask_of(options, shapes), False, max(_MASKED, self.miss(bursts))))
-        return [self._all - set(step.off) for step in Planner(options, seen).steps()]
+        yield from (self._all - set(step.off) for step in Planner(options, seen).steps())
 
 
 def _by_shapes(bursts: Sequence[Burst]) -> dict[Shapes, list[Burst]]:

@@ -16,6 +16,7 @@ SURE = 0.985
 STEERING_MISS, PROOF_MISS = 0.04, 0.01
 _WORTH_LAUNCHING = 0.02
 _PROOF_BITS = 0.5
+_EXPLAINS_NOTHING = 1e-4
 _HYPOTHESES_PROVED = 60
 
 
@@ -35,6 +36,7 @@ class Answer:
     fix: list[str] | None
     complete: bool
     suspicion: dict[str, float]
+    required: list[str]  # no setup would run without these
 
 
 class Planner:
@@ -48,7 +50,12 @@ class Planner:
         self.unresolved = {o.on for o in seen} - self.resolved
         self.refused = self.unresolved - {o.on for o in seen if o.ran}
         self.rules = self._rules()
-        self.hypotheses, self.probability = posterior([option.weight for option in options], self.needs, seen)
+        # An option that no setup runs without is part of every failure, and explains none.
+        self.required = [max((r.get((0, 1 << i), 0) for r in self.rules), default=0) for i in range(len(options))]
+        weights = [
+            o.weight * max(1 - chance, _EXPLAINS_NOTHING) for o, chance in zip(options, self.required, strict=True)
+        ]
+        self.hypotheses, self.probability = posterior(weights, self.needs, seen)
 
     def names(self, mask: int) -> list[str]:
         return [option.name for index, option in enumerate(self.options) if mask >> index & 1]
@@ -75,8 +82,12 @@ class Planner:
             for on in self.refused
         ]
         counts = Counter(rule for rules in possible for rule in rules)
-        odds = [{r: len(self.options) ** (2 * counts[r]) * (1 if r[0] else 3) for r in rules} for rules in possible]
+        odds = [{r: len(self.options) ** (2 * counts[r]) * self._prior(*r) for r in rules} for rules in possible]
         return [{rule: weight / sum(rules.values()) for rule, weight in rules.items()} for rules in odds]
+
+    def _prior(self, dependent: int, needed: int) -> float:
+        """A table's usual suspects are known to switch off, so a refusal more likely lacks one of the others."""
+        return (1 if dependent else 3) / self.options[needed.bit_length() - 1].weight ** 2
 
     def _launchable(self, on: int, grow: bool) -> int | None:
         """The nearest setup that is not known to be refused."""
@@ -143,6 +154,7 @@ class Planner:
             None if fix is None else self.names(self.all ^ fix),
             complete,
             suspicion,
+            [option.name for option, chance in zip(self.options, self.required, strict=True) if chance > SURE],
         )
 
     def launches_left(self) -> int:

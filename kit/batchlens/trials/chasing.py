@@ -43,7 +43,7 @@ class Chase:
         fault, (uncut, *others) = self.fault, self.fault.full_loads
         scrutiny = _scrutiny_of_a_fix(history, fault, uncut)
         yield from until_verdict(history, uncut, scrutiny)
-        yield from self._until_unlikely(history, uncut, self.miss, fault.most_bursts, scrutiny)
+        yield from self._until_unlikely(history, fault.load, self.miss, fault.most_bursts, scrutiny)
         if history.corrupt and uncut != fault.load and not fault.lasts:
             # This may be a second cause, which the other trials' lighter load cannot show.
             while len(bursts := history.bursts(fault.load)) < _CUT_LOAD_BURSTS and not any(b.damaged for b in bursts):

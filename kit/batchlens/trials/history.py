@@ -150,7 +150,8 @@ class History:
         """Those of one load or of all, with their counts as they now stand."""
         if self._judgement is None or self._bursts is None:
             onsets = self._onsets or self.onsets
-            self._bursts = [self._counted(burst, outputs, onsets) for burst, outputs in self._sent]
+            labels = self.judgement.labels
+            self._bursts = [_counted(burst, outputs, labels, onsets) for burst, outputs in self._sent]
         return [burst for burst in self._bursts if load in (None, burst.load)]
 
     def outputs_by_burst(self, load: Load) -> list[Sequence[Output]]:
@@ -164,25 +165,26 @@ class History:
                     return burst.served + index
         return self.served
 
-    def _counted(self, burst: Burst, outputs: Sequence[Output], onsets: Sequence[int]) -> Burst:
-        labels = [self.label(output) for output in outputs if not output.cancelled]
-        errors = sum(label.kind is Kind.ERROR for label in labels)
-        damaged = sum(label.kind is Kind.CORRUPT for label in labels)
-        unsettled = sum(label.unsettled and label.kind is not Kind.ERROR for label in labels)
-        known = sum(label.checked and label.evidence == Way.EARLIER for label in labels)
-        read = sum(_chance_seen(label, onsets) for label in labels) - known
-        unread = sum(label.kind is Kind.CANNOT_TELL and label.evidence == "signs" for label in labels)
-        return replace(
-            burst,
-            damaged=damaged,
-            errors=errors,
-            exposed=_fair_sample(damaged, unsettled, easy=len(labels) - errors - damaged - unsettled),
-            read=_fair_sample(read, unread, easy=known),
-        )
-
     @property
     def never_batched(self) -> bool:
         return max((burst.batched for burst, _ in self._sent if burst.load.concurrency > 1), default=0) == 1
+
+
+def _counted(burst: Burst, outputs: Sequence[Output], all_labels: Sequence[Label], onsets: Sequence[int]) -> Burst:
+    labels = [all_labels[output.id - 1] for output in outputs if not output.cancelled]
+    errors = sum(label.kind is Kind.ERROR for label in labels)
+    damaged = sum(label.kind is Kind.CORRUPT for label in labels)
+    unsettled = sum(label.unsettled and label.kind is not Kind.ERROR for label in labels)
+    known = sum(label.checked and label.evidence == Way.EARLIER for label in labels)
+    read = sum(_chance_seen(label, onsets) for label in labels) - known
+    unread = sum(label.kind is Kind.CANNOT_TELL and label.evidence == "signs" for label in labels)
+    return replace(
+        burst,
+        damaged=damaged,
+        errors=errors,
+        exposed=_fair_sample(damaged, unsettled, easy=len(labels) - errors - damaged - unsettled),
+        read=_fair_sample(read, unread, easy=known),
+    )
 
 
 def _fair_sample(examined: float, left: int, easy: int) -> float:

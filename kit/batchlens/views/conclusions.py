@@ -101,7 +101,8 @@ class Findings:
             advice = held or ["Give launch commands as `failing` and `working`."]
             return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
-            return ["No option explains the fault: the safe setup, with every option off, fails too.", *held]
+            but = f" but {listed(answer.required)}, which it cannot be tested without," if answer.required else ","
+            return [f"No option explains the fault: the safe setup, with every option off{but} fails too.", *held]
         if self.search.not_reproduced:
             return [
                 "The failing setup did not fail again, under a trial's traffic or under the sweep's. "
