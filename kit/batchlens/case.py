@@ -264,7 +264,7 @@ def _hunt(given: bool | str | int) -> Hunt | None:
     if not amount:
         raise InputError(f"hunt must be true, false, or like `30 minutes` or `5000 requests`, not {given!r}")
     if amount[2] == "requests":
-        return Hunt(requests=int(float(amount[1])))
+        return Hunt(requests=int(float(amount[1])), seconds=0)
     return Hunt(seconds=float(amount[1]) * {"s": 1, "m": 60, "h": 3600}[amount[2][0]])
 
 

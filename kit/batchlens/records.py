@@ -30,7 +30,8 @@ class Request:
     send_at_token: int | None = None  # nor before another answer has this many tokens, unless none is being written
     cancel_after: float | None = None  # seconds from sending it to hanging up
     cancel_after_tokens: int | None = None
-    shape: str = "plain"
+    shape: str = "plain"  # of its burst
+    added: str | None = None  # what a shape has added to this request beside text, such as a picture
     concurrency: int | None = None
     burst: int | str | None = None
     after_load: bool = False  # its damage may be left over from an earlier burst
@@ -259,6 +260,9 @@ class Burst:
     exposed: float = 0  # outputs in which visible damage would have been seen
     read: float = 0  # those in which fluent damage would have been
     served: int = 0  # requests of any kind that the launch had answered before it
+
+    def examined(self, fluent: bool) -> float:
+        return self.read if fluent else self.exposed
 
 
 @dataclass(frozen=True)

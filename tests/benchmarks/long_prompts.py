@@ -15,10 +15,11 @@ from pathlib import Path
 from statistics import fmean
 
 from batchlens.case import DEFAULT_CONCURRENCY
-from benchmarks.search import FIRST_SEED, LAUNCH_PRICE
 from scheduler import STEP
 from simulation import hidden_fault, investigating
 from support import ROOT
+
+from benchmarks.search import FIRST_SEED, LAUNCH_PRICE
 
 RELEASED = "07b2877"
 WORKLOAD = {"prompts": 32, "input_tokens": 5000, "max_tokens": 500}

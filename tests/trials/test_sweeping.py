@@ -61,7 +61,7 @@ def test_damage_left_in_a_prefix_cache_does_not_lower_the_threshold(cache):
 )
 def test_each_traffic_shape_finds_what_plain_bursts_miss(trigger, shape):
     run = swept(f"--causes always --trigger {trigger}", [8], shapes=["plain", shape])
-    assert run.verdict == "corrupt" and f"shape is {shape}" in run.reason
+    assert run.verdict == "corrupt" and run.trigger == [shape] and f"({shape})" in repr(run)
 
 
 @pytest.mark.parametrize(

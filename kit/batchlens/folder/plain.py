@@ -59,6 +59,7 @@ class _Line(BaseModel):
     cancel_after: float | None = None
     cancel_after_tokens: int | None = None
     shape: str = "plain"
+    added: str | None = None
     concurrency: int | None = None
     burst: int | str | None = None
     after_load: bool = False

@@ -26,6 +26,8 @@ class Fault:
     fluent: bool
     lingers: bool  # in a cache
     stays: bool  # the server itself stays damaged
+    lasts: bool  # in any way, so that a launch that has shown it can show nothing more
+    refused_share: float  # of the requests of its load, in the sweep
     way: Way
     traits: Traits
     warm_up: int  # requests that a launch must have answered before a clean burst counts
@@ -37,11 +39,6 @@ class Fault:
     @property
     def load(self) -> Load:
         return self.loads[0]
-
-    @property
-    def lasts(self) -> bool:
-        """Whether a launch that has shown it can show nothing more."""
-        return self.stays or self.lingers or bool({Symptom.CRASH, Symptom.HANG}.intersection(self.symptoms))
 
     def under(self, load: Load) -> "Fault":
         """As if it were as common under another load."""
@@ -56,7 +53,7 @@ class Fault:
         """The outputs in which this fault would have been seen."""
         if FATAL.issuperset(self.symptoms):
             return burst.size  # a server that refuses a request has survived it
-        return burst.read if self.fluent else burst.exposed
+        return burst.examined(self.fluent)
 
     def is_warm(self, served: int) -> bool:
         return served >= _PAST_THE_WARM_UP * self.warm_up
@@ -89,7 +86,15 @@ def narrowing(trials: Sequence[Trial]) -> Narrowing:
     sweep = last_sweep(trials)
     assert sweep
     later = [trial for trial in since_the_sweep(trials, Purpose.TRIGGER) if trial.outcome is not Outcome.UNRESOLVED]
-    return Narrowing([trial.bursts for trial in (sweep, *later)], sweep.fluent)
+    if not went_bad(sweep):
+        return Narrowing([trial.bursts for trial in (sweep, *later)], sweep.fluent)
+    return Narrowing([_up_to_the_fault(sweep), *(trial.bursts for trial in later)], sweep.fluent, plain_first=True)
+
+
+def went_bad(sweep: Trial) -> bool:
+    """The workload passed, and failed after other traffic. Only a new launch can tell whether time did that."""
+    found = found_load(sweep.bursts)
+    return bool(sweep.load and not sweep.load.shapes and found.shapes and not sweep.bursts[0].load.shapes)
 
 
 def measured(trials: Sequence[Trial]) -> Fault | None:
@@ -105,10 +110,12 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     luck = _luck(best, corrupt, first_damage, fluent)
     died = bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
     warm_up = first_damage if luck < _WORTH_WARMING_UP or sweep.verdict.stays_damaged or died else 0
+    lingers = any(trial.lingers for trial in corrupt)
+    swept = [burst for burst in sweep.bursts if burst.load.shapes >= best.shapes]
     lead_in = []
     # The failing setup passed a trial, so the fault needs something that came earlier in the sweep.
     if any(control.outcome is Outcome.CLEAN for control in since_the_sweep(trials, Purpose.CONTROL)):
-        lead_in, warm_up = _before_the_fault(sweep), max(first_damage, 1)
+        lead_in, warm_up = [burst.load for burst in _up_to_the_fault(sweep)], max(first_damage, 1)
     return Fault(
         loads=loads,
         full_loads=full_loads,
@@ -116,14 +123,16 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         onsets=[onset for trial in corrupt for onset in trial.onsets],
         symptoms=sweep.verdict.symptoms,
         fluent=fluent,
-        lingers=any(trial.lingers for trial in corrupt),
+        lingers=lingers,
+        lasts=sweep.verdict.stays_damaged or died or lingers or went_bad(sweep),
+        refused_share=sum(burst.errors for burst in swept) / (sum(burst.size for burst in swept) or 1),
         stays=sweep.verdict.stays_damaged,
         way=sweep.way,
         traits=sweep.traits,
         warm_up=warm_up,
         luck=luck,
         lead_in=lead_in,
-        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(_before_the_fault(sweep))),
+        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(_up_to_the_fault(sweep))),
         margin_limit=sweep.verdict.margin_limit,
     )
 
@@ -165,7 +174,7 @@ def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> R
 
 def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool) -> float:
     early = [
-        burst.read if fluent else burst.exposed
+        burst.examined(fluent)
         for trial in corrupt
         for burst in trial.bursts
         if burst.served + burst.size <= first_damage
@@ -175,7 +184,7 @@ def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool)
     return _rate(load, corrupt, first_damage, fluent).miss(early) if early else 1.0
 
 
-def _before_the_fault(sweep: Trial) -> list[Load]:
+def _up_to_the_fault(sweep: Trial) -> list[Burst]:
     found = found_load(sweep.bursts)
     first = next((index for index, burst in enumerate(sweep.bursts) if burst.load == found and burst.damaged), 0)
-    return [burst.load for burst in sweep.bursts[: first + 1]]
+    return sweep.bursts[: first + 1]

@@ -1,6 +1,7 @@
 """Searching with hints: trials that were entered by hand, or that may be out of date. They steer and prove nothing."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..records import Trial
 from ..setups.setup import Option
@@ -21,7 +22,8 @@ class Search:
             hints = [*hints, *(trial for trial in trials if trial.purpose is Purpose.BY_HAND)]
             trials = [trial for trial in trials if trial.purpose is not Purpose.BY_HAND]
         options, seen = steered(options, trigger_of(trials)), observations(options, trials)
-        self._passed_controls = sum(t.outcome is not Outcome.CORRUPT for t in since_the_sweep(trials, Purpose.CONTROL))
+        controls = [trial.outcome for trial in since_the_sweep(trials, Purpose.CONTROL)]
+        self._passed_controls, self._lost_controls = controls.count(Outcome.CLEAN), controls.count(Outcome.UNRESOLVED)
         self._nothing_failed = not any(one.corrupt and one.as_a_trial for one in seen)
         self._clean = sum(one.corrupt is False for one in seen)
         self._proof = Planner(options, seen)
@@ -37,7 +39,8 @@ class Search:
         return self._nothing_failed and self._passed_controls >= 2
 
     def answer(self) -> Answer:
-        return self._proof.answer()
+        answer = self._proof.answer()
+        return replace(answer, fix=None) if self._nothing_failed else answer
 
     def launches_left(self) -> int:
         if self._guess is self._proof or self.answer().complete:
@@ -46,7 +49,7 @@ class Search:
 
     def steps(self, width: int = 1) -> list[Step]:
         """Follow the hints to an answer, launch the setups that would prove it, and then go on without them."""
-        if self.not_reproduced:
+        if self.not_reproduced or self._nothing_failed and self._lost_controls >= 2:
             return []
         # The control: trials that are all clean may simply be too short or too gentle.
         if self._nothing_failed and (self._clean >= _CLEAN_IN_A_ROW or self._passed_controls):

@@ -10,7 +10,6 @@ from math import prod
 from ..records import Burst, Load
 from ..setups.setup import Option
 from ..traffic.shapes import SHAPES, combined, with_included, without_included
-from ..traffic.workload import BRIEF_TOKENS
 from .hypotheses import Observation
 from .planner import Planner, mask_of
 from .rates import Rate
@@ -31,8 +30,8 @@ def found_load(bursts: Sequence[Burst]) -> Load:
 class Narrowing:
     """`launches` holds the bursts of each launch of the failing setup, the sweep's first."""
 
-    def __init__(self, launches: Sequence[Sequence[Burst]], fluent: bool) -> None:
-        self._launches, self._fluent = launches, fluent
+    def __init__(self, launches: Sequence[Sequence[Burst]], fluent: bool, plain_first: bool = False) -> None:
+        self._launches, self._fluent, self.plain_first = launches, fluent, plain_first
         self.found = found_load(launches[0])
         self._all = with_included(self.found.shapes)
         self._since = min(
@@ -53,18 +52,22 @@ class Narrowing:
 
     def miss(self, bursts: Sequence[Burst]) -> float:
         """The probability that these bursts are clean although they hold the trigger."""
-        return self._rate.miss([burst.read if self._fluent else burst.exposed for burst in bursts])
+        return self._rate.miss([burst.examined(self._fluent) for burst in bursts])
 
     @property
     def load(self) -> Load:
         """The one with the fewest shapes that has failed."""
-        return self._load_of(self._smallest)
+        failed = (
+            burst.load
+            for shapes, bursts in self._failing
+            if shapes == self._smallest
+            for burst in bursts
+            if burst.damaged
+        )
+        return next(failed, self.found)
 
     def _load_of(self, shapes: Shapes) -> Load:
-        if shapes == self._all:
-            return self.found
-        max_tokens = BRIEF_TOKENS if "long" in self._all - shapes else self.found.max_tokens
-        return replace(self.found, shape=combined(without_included(shapes)), max_tokens=max_tokens)
+        return replace(self.found, shape=combined(shapes & self.found.shapes | without_included(shapes)))
 
     def _owed(self) -> list[Shapes]:
         """The smallest failing shapes less each one of them, unless that is known to be clean."""
@@ -87,10 +90,11 @@ class Narrowing:
         # Dear shapes go first, so that the other tries are cheap.
         dear = [name for name in reversed(SHAPES) if name in self._smallest and SHAPES[name].dear]
         cheaper = [self._smallest - {name} for name in dear if self._smallest - {name} in owed]
-        for shapes in chain(cheaper, self._most_telling(), owed):
+        for shapes in chain([frozenset()] if self.plain_first else [], cheaper, self._most_telling(), owed):
             if shapes not in tried:
                 return self._load_of(shapes)
-        return self.load if owed == [self._smallest] and tried.count(self._smallest) == 1 else None
+        has_yet_to_recur = owed == [self._smallest] and tried.count(self._smallest) == 1
+        return self.load if has_yet_to_recur else None
 
     def _most_telling(self) -> Iterator[Shapes]:
         options = [Option(name, (), tuple(SHAPES[name].includes)) for name in sorted(self._all)]

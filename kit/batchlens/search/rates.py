@@ -19,7 +19,7 @@ def _log_likelihood(bursts: Iterable[Burst], fluent: bool) -> np.ndarray:
     total = np.zeros(_PRIOR.shape)
     for burst in bursts:
         # A trial stops at its first hit, and what it left unread then is no sign of a low rate.
-        seen = burst.read if fluent else burst.exposed
+        seen = burst.examined(fluent)
         spared = (1 - _RATES) ** max(0, seen - burst.damaged)
         hit = burst.damaged * np.log(_RATES) + np.log(_STRUCK * spared + 1e-300)
         total += hit if burst.damaged else np.log(1 - _STRUCK + _STRUCK * spared + 1e-300)

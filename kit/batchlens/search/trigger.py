@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from ..records import Burst, Trial
 from ..setups.setup import Option
-from ..traffic.shapes import SHAPES
+from ..traffic.shapes import SHAPES, without_included
 from .fault import Fault, last_sweep, measured, narrowing
 
 _NO_LUCK = 0.005
 _SOME_TIME = 64  # requests
-_SURELY_CLEAN = 0.05
+LEVEL_MISS = 0.05  # how likely a level that is said to pass may only have been lucky
 _POINTED_TO = 8.0  # times as likely a suspect
 
 
@@ -44,9 +44,11 @@ def trigger_of(trials: Sequence[Trial]) -> Trigger | None:
         if sweep.load and burst.load.shape == sweep.load.shape and burst.served + burst.size > fault.warm_up:
             levels.setdefault(burst.load.concurrency, []).append(burst)
     failed = sorted(level for level, bursts in levels.items() if any(burst.damaged for burst in bursts))
+    search = narrowing(trials)
+    shapes = without_included(search.load.shapes) if search.done else search.load.shapes
     return Trigger(
-        shapes=[name for name in SHAPES if name in fault.load.shapes],
-        narrowed=not fault.load.shapes or narrowing(trials).done,
+        shapes=[name for name in SHAPES if name in shapes],
+        narrowed=search.done and not fault.lead_in,
         after=fault.warm_up if fault.luck < _NO_LUCK and fault.warm_up >= _SOME_TIME else 0,
         replayed=bool(fault.lead_in),
         failed=failed,
@@ -55,7 +57,7 @@ def trigger_of(trials: Sequence[Trial]) -> Trigger | None:
 
 
 def _is_clean(bursts: Sequence[Burst], fault: Fault) -> bool:
-    return fault.rates[fault.full_loads[0]].miss(list(map(fault.exposed_in, bursts))) <= _SURELY_CLEAN
+    return fault.rates[fault.full_loads[0]].miss(list(map(fault.exposed_in, bursts))) <= LEVEL_MISS
 
 
 def steered(options: Sequence[Option], trigger: Trigger | None) -> list[Option]:

@@ -55,6 +55,10 @@ class Prompt:
         return len(self.text.encode(errors="replace")) // 4 + _TEMPLATE_TOKENS
 
 
+def rough_tokens(text: str | None) -> int:
+    return len(text or "") * 2 // 9
+
+
 def with_text_at(index: int, prompt: Prompt, before: str = "", after: str = "") -> Prompt:
     """With more text around one of its messages."""
     messages = prompt.messages and list(prompt.messages)

@@ -3,36 +3,43 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations_with_replacement, count
+from itertools import combinations_with_replacement, count, cycle
+from math import ceil
 
 from ..records import Load
-from .shapes import SHAPES, combined
-from .workload import BRIEF_TOKENS
+from .shapes import SHAPES, combined, with_included
+from .workload import Workload
 
-_CANDIDATES = 30
+_FEWEST_REQUESTS = 8  # so that each shape has some to change
+_CANDIDATES = 30  # for each round. The one whose pairs of shapes have met least is sent
 
 
-def swarm(shapes: Sequence[str], top: int, seed: int) -> Iterator[Load]:
-    """Of every four rounds, one may have dear shapes, and one has a batch that is no power of two."""
-    draw = random.Random(seed)
+def swarm(shapes: Sequence[str], top: int, workload: Workload) -> Iterator[Load]:
+    """Of every four rounds, one has dear shapes, and one has a batch that is no power of two."""
+    draw = random.Random(workload.seed)
     met: Counter[tuple[str, ...]] = Counter()
+    dear = [shape for shape in shapes if SHAPES[shape].dear]
+    cheap = [shape for shape in shapes if shape not in dear]
+    # Together they are dearer still, so each comes alone first.
+    dear_turns = cycle([*([shape] for shape in dear), dear])
     uneven = [size for size in range(3, top) if size.bit_count() > 1]
     for number in count():
-        pool = [shape for shape in shapes if number % 4 == 1 or not SHAPES[shape].dear] or shapes
-        halves = [draw.sample(pool, (len(pool) + draw.randrange(2)) // 2 or len(pool)) for _ in range(_CANDIDATES)]
-        half = max(halves, key=lambda half: sum(_worth(pair, met[pair]) for pair in _pairs(half)))
+        given = next(dear_turns) if number % 4 == 1 or not cheap else []
+        pool = [shape for shape in cheap if not given or shape not in with_included(dear)]
+        halves = [given + _half(pool, draw) for _ in range(_CANDIDATES)]
+        half = max(halves, key=lambda half: sum(3.0 ** -met[pair] for pair in _pairs(half)))
         if number % 4 == 3 and uneven:
             concurrency = draw.choice(uneven)
         else:
             concurrency = top
             met.update(_pairs(half))
-        yield Load(concurrency, combined(half), 0 if "long" in half else BRIEF_TOKENS, requests=concurrency)
+        max_tokens = 0 if "long" in half else workload.brief_tokens
+        yield Load(concurrency, combined(half), max_tokens, requests=concurrency * ceil(_FEWEST_REQUESTS / concurrency))
+
+
+def _half(shapes: Sequence[str], draw: random.Random) -> list[str]:
+    return draw.sample(shapes, (len(shapes) + 1) // 2)
 
 
 def _pairs(shapes: Sequence[str]) -> Iterator[tuple[str, ...]]:
     return combinations_with_replacement(sorted(shapes), 2)
-
-
-def _worth(pair: tuple[str, ...], times_met: int) -> float:
-    """Most for shapes that have yet to meet, and more if they have few chances to."""
-    return float((1 + sum(SHAPES[shape].dear for shape in pair)) / 3**times_met)

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..records import Traits
 from . import extras
-from .prompts import Prompt, diary, opened_with, shortened
+from .prompts import Prompt, diary, opened_with, rough_tokens, shortened
 
 _SOAK_PASSES = 20
 _MIXED_TOKENS = (5000, 600, 2500, 1200)  # past the usual sizes of a prefill chunk
@@ -70,7 +70,7 @@ def crowded(prompts: Prompts, scene: Scene) -> Prompts:
     """A little more than the cache holds."""
     cache = scene.traits.cache
     each = min(1.05 * cache / scene.concurrency, _MOST_CROWDED_TOKENS) if cache else _CROWDED_TOKENS
-    return [_padded(prompt, each - len(prompt.text) * 2 / 9, scene) for prompt in prompts]
+    return [_padded(prompt, each - rough_tokens(prompt.text), scene) for prompt in prompts]
 
 
 def prefix(prompts: Prompts, scene: Scene) -> Prompts:
@@ -149,7 +149,7 @@ def sampling(prompts: Prompts, scene: Scene) -> Prompts:
 
 
 def adapters(prompts: Prompts, scene: Scene) -> Prompts:
-    changes = {f"adapter {name}": _adding({"model": name}) for name in scene.traits.adapters}
+    changes = {f"an adapter: {name}": _adding({"model": name}) for name in scene.traits.adapters}
     return _varied(prompts, scene, changes, share=1 / 2)
 
 

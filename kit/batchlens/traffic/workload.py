@@ -9,10 +9,10 @@ from typing import Any
 
 from ..judge.checks import Check
 from ..records import Load, Request, Traits
-from .prompts import Prompt, shortened
+from .prompts import Prompt, rough_tokens, shortened
 from .shapes import SHAPES, Scene
 
-BRIEF_TOKENS = 48  # the answers of a hunt, unless they are to be long
+_BRIEF_TOKENS = 48  # the answers of a hunt, unless they are to be long
 _SAMPLE, _SAMPLE_TOKENS = 16, 8
 
 
@@ -28,7 +28,24 @@ class Workload:
     @property
     def input_tokens(self) -> int:
         """Roughly, for the longest prompt."""
-        return max(len(prompt.text) for prompt in self.prompts) * 2 // 9
+        return max(rough_tokens(prompt.text) for prompt in self.prompts)
+
+    @property
+    def brief_tokens(self) -> int:
+        """A load's max_tokens in a hunt. A user's check needs whole answers."""
+        return 0 if self.check else _BRIEF_TOKENS
+
+    def as_written(self, request: Request) -> str | None:
+        """A request's prompt without any opening; None if a shape has changed what it asks."""
+        if request.added or request.prompt is None:
+            return None
+        if request.prompt in self._texts:
+            return request.prompt
+        return max(filter(request.prompt.endswith, self._texts), key=len, default=None)
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        return {prompt.text for prompt in self.prompts}
 
     @cached_property
     def is_trace(self) -> bool:
@@ -110,6 +127,7 @@ class Workload:
             marker=prompt.marker,
             answer=prompt.answer,
             shape=load.shape,
+            added=prompt.kind or None,
             **prompt.timing,
         )
 

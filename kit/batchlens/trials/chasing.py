@@ -16,6 +16,7 @@ from .sweeping import PROBE_TOKENS
 _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS = 0.1, 2
 _SHORT_PROBE_TOKENS = 20
 _CUT_LOAD_BURSTS = 4
+_REFUSALS = ("HTTP 400", "HTTP 404", "HTTP 413", "HTTP 422")
 _GLANCE = 30  # steps a burst, which buys much scoring and nothing else
 _FIX_READING = 52  # steps an output: all of a short one, and a third of the long ones
 
@@ -58,14 +59,24 @@ class Chase:
         while not history.corrupt:
             everything = history.bursts()
             bursts = [one for one in everything if one.load == load and fault.is_warm(one.served)]
-            suspected = history.judgement.evidence > 1 or any(one.damaged for one in everything[-2:])
+            just_flagged = history.judgement.evidence > 1 or any(one.damaged for one in everything[-2:])
             # Trials of one burst could never show that the fault spares whole bursts.
-            if fault.miss_at(load, everything) <= miss and not suspected and len(everything) > 1:
+            if fault.miss_at(load, everything) <= miss and not just_flagged and len(everything) > 1:
                 return
             blind = sum(map(fault.exposed_in, bursts)) < sum(one.size for one in bursts) / 10
-            if len(bursts) >= most or len(bursts) >= 2 and (blind or history.never_batched):
+            if (
+                len(bursts) >= most
+                or len(bursts) >= 2
+                and (blind or history.never_batched or self._is_refused(history))
+            ):
                 return
             yield from burst(history, load, scrutiny or scrutiny_for(fault), growing(len(bursts)))
+
+    def _is_refused(self, history: History) -> bool:
+        """A setup that turns down the very requests that bring the fault has not been tested."""
+        outputs = [output for output in history.outputs if not output.solo]
+        refused = sum((output.error or "").startswith(_REFUSALS) for output in outputs)
+        return refused > (2 * self.fault.refused_share + 0.01) * len(outputs)
 
     def conclusion(self, history: History) -> Trial:
         fault = self.fault
@@ -75,7 +86,8 @@ class Chase:
         bursts = history.bursts()
         # A flag that keeps coming back is too little to convict, and too much to acquit.
         suspected = history.judgement.evidence > 1 or sum(bool(one.damaged) for one in bursts) > 2
-        trial = replace(concluded(history, clean=fault.miss(bursts) < 0.5 and not suspected), full=self.full)
+        clean = fault.miss(bursts) < 0.5 and not suspected and not self._is_refused(history)
+        trial = replace(concluded(history, clean), full=self.full)
         symptoms = trial.verdict.symptoms
         if trial.outcome is Outcome.CORRUPT and FATAL.issuperset(symptoms) and FATAL.isdisjoint(fault.symptoms):
             return replace(trial, outcome=Outcome.UNRESOLVED, verdict=replace(trial.verdict, other_failure=True))

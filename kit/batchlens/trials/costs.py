@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ..records import Output
+from ..traffic.prompts import rough_tokens
 from ..words import Way
 
 SHORT_OUTPUT = 64  # tokens. Windows would save little
@@ -11,7 +12,7 @@ _READ_IN_WINDOWS = 1 / 3
 
 
 def _prefill(output: Output) -> float:
-    return len(output.prompt or "") * 2 / 9 / _PREFILL
+    return rough_tokens(output.prompt) / _PREFILL
 
 
 def sending_steps(outputs: Sequence[Output], concurrency: int) -> float:

@@ -68,7 +68,7 @@ class History:
             for output in outputs:
                 if output.error or output.cancelled:
                     continue
-                if output.prompt and not output.prompt_id:
+                if output.prompt and not output.added:
                     self._replies.setdefault(output.prompt, output.text)
                 if any(vouches_for(sound, output) for sound in self._sound.get(output.key, ())):
                     self.readings[output.id] = Reading(Way.EARLIER)

@@ -17,6 +17,7 @@ from .selftest import best_reader, is_readable, passing_readings
 from .steps import Offer, Reread, Reset, Retest, SelfTest, Send, Solo, Step, Steps
 
 _ERRORS_IN_A_ROW = 3
+_BUSY = ("HTTP 429", "HTTP 503")
 
 
 class Policy(Protocol):
@@ -95,6 +96,8 @@ class Loop:
         history = self._history
         for kind, request in step.samples.items():
             [output] = self._exchange([request], 1, f"trying {step.shape} alone").outputs
+            if (output.error or "").startswith(_BUSY):
+                continue  # which is not about this request
             if output.failure:
                 history.dead, history.fatal_shape = True, step.shape
                 return
@@ -119,8 +122,9 @@ class Loop:
     def _checked(self, output: Output) -> Output:
         workload = self._history.workload
         cut_by_the_kit = output.finish_reason == "length" and output.max_tokens not in workload.limits
-        changed_by_a_shape = output.prompt_id is not None or output.cancelled
-        return output if cut_by_the_kit or changed_by_a_shape else with_check(workload.check, output)
+        if not workload.check or cut_by_the_kit or output.cancelled or not (prompt := workload.as_written(output)):
+            return output
+        return replace(with_check(workload.check, replace(output, prompt=prompt)), prompt=output.prompt)
 
     def _self_test(self, step: SelfTest) -> None:
         history, referees = self._history, self._server.referees()

@@ -9,6 +9,7 @@ from ..judge.signs import signs
 from ..records import Burst, Load
 from ..search.narrowing import NARROWING_MISS, Narrowing
 from ..search.rates import Rate
+from ..search.trigger import LEVEL_MISS
 from ..words import Extent, Way
 from .costs import sending_steps
 from .examining import Scrutiny, burst, growing
@@ -18,7 +19,6 @@ from .steps import Reread, Solo, Steps
 _LOWER_LEVEL_STEPS, _ALONE_STEPS = 200, 800  # of decoding
 _CALIBRATION_BURSTS, _BELOW_THRESHOLD_BURSTS, _LIGHTER_BURSTS = 12, 6, 4
 _MOST_NARROWING_BURSTS = 20
-_BELOW_THRESHOLD_MISS = 0.04
 _SEVERAL = 3
 _LONG_PROMPT, _SHORT_SHARE = 800, 1 / 16  # tokens; what is kept of them
 _RATE_ENOUGH = 0.25  # a trial has two bursts however common the fault is
@@ -91,22 +91,22 @@ def locate(history: History, found: Load, levels: Sequence[int], hunted: bool) -
     while failing := [level for level in sorted(loads) if any(one.damaged for one in bursts_at(level))]:
         rate = Rate(bursts_at(failing[0]), fluent=history.fluent)
         below, above = [n for n in levels if n < failing[0]], [n for n in levels if n > failing[-1]]
-        unsure = [level for level in (*below[-1:], *above[:1]) if not _is_clean(history, bursts_at(level), rate)]
+        unsure = [level for level in (*below[-1:], *above[:1]) if not _has_had_enough(history, bursts_at(level), rate)]
         if not unsure:
             return
         yield from burst(history, loads[unsure[0]], Scrutiny(), apart=True)
 
 
-def _is_clean(history: History, bursts: Sequence[Burst], rate: Rate) -> bool:
-    exposed = [one.read if history.fluent else one.exposed for one in bursts]
-    return len(bursts) >= _BELOW_THRESHOLD_BURSTS or len(bursts) > 1 and rate.miss(exposed) <= _BELOW_THRESHOLD_MISS
+def _has_had_enough(history: History, bursts: Sequence[Burst], rate: Rate) -> bool:
+    miss = rate.miss([one.examined(history.fluent) for one in bursts])
+    return len(bursts) >= _BELOW_THRESHOLD_BURSTS or len(bursts) > 1 and miss <= LEVEL_MISS
 
 
 def look_alone(history: History, load: Load) -> Steps:
     """A fault that strikes now and then, whatever the load, shows in solo runs of prompts that no cache has."""
     # Three expected hits miss it one time in twenty.
     count = min(
-        ceil(3 / max(_rate(history.bursts(load)), 0.01)),
+        ceil(3 / max(_share_damaged(history.bursts(load)), 0.01)),
         _ALONE_STEPS // (load.max_tokens or history.workload.max_tokens),
     )
     for request in history.requests(replace(load, concurrency=1, shape="fresh", requests=max(1, count)), -1):
@@ -120,7 +120,7 @@ def look_alone(history: History, load: Load) -> Steps:
             return
 
 
-def _rate(bursts: Sequence[Burst]) -> float:
+def _share_damaged(bursts: Sequence[Burst]) -> float:
     return sum(one.damaged for one in bursts) / (sum(one.size for one in bursts) or 1)
 
 

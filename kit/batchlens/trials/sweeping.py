@@ -10,9 +10,10 @@ from ..records import Burst, Load, Output, Trial
 from ..search.narrowing import found_load
 from ..words import Health, Kind, Outcome, Way, Why
 from .concluding import concluded
+from .coverage import coverage
 from .examining import Scrutiny, burst, closing_test, run_alone, self_test, solo_pass, until_verdict
 from .history import History
-from .hunting import SPOT_CHECK, coverage, try_shapes
+from .hunting import SPOT_CHECK, try_shapes
 from .measuring import best_load, calibrate, few_at, locate, look_alone, narrow, narrowed
 from .steps import Solo, Steps
 
@@ -29,8 +30,13 @@ class Sweep:
 
     def steps(self, history: History) -> Steps:
         yield from self.find(history)
-        if history.corrupt and history.burst_count and not _stays_damaged(history):
+        for _ in range(_SEVERAL):
+            if not history.corrupt or not history.burst_count or _stays_damaged(history):
+                return
             yield from self._follow_up(history)
+            if history.corrupt:
+                return
+            yield from self._at_the_top(history)
 
     def find(self, history: History) -> Steps:
         """Solo runs come first and levels ascend, because a damaged server can stay damaged."""
@@ -41,10 +47,13 @@ class Sweep:
             yield from solo_pass(history, Load(1))
         if history.corrupt:
             return
-        *lower, top = (Load(level, self.shapes[0]) for level in self.levels)
-        for load in (few_at(history, load) for load in lower):
+        for load in (few_at(history, Load(level, self.shapes[0])) for level in self.levels[:-1]):
             while not history.corrupt and _wants_another(history.bursts(load)):
                 yield from burst(history, load, SPOT_CHECK)
+        yield from self._at_the_top(history)
+
+    def _at_the_top(self, history: History) -> Steps:
+        top = Load(self.levels[-1], self.shapes[0])
         yield from until_verdict(history, top, Scrutiny())
         if not history.corrupt and history.judgement.verdict.why is not Why.ERRORS and not history.never_batched:
             yield from try_shapes(history, top.concurrency, self.shapes[1:], self.hunt)
@@ -62,8 +71,6 @@ class Sweep:
                 yield from calibrate(history, found.shape)
             if len(self.levels) > 1 and history.judgement.verdict.threshold == self.levels[0] and not found.shapes:
                 yield from look_alone(history, best_load(history, found.shape))
-        if not history.corrupt:
-            yield from until_verdict(history, Load(self.levels[-1], self.shapes[0]), Scrutiny())
 
     def conclusion(self, history: History) -> Trial:
         trial = concluded(history, clean=history.judgement.verdict.kind is Health.HEALTHY)
