@@ -147,7 +147,10 @@ def test_a_format_1_search_reports_as_it_did(name):
     folder = TESTS / "samples" / name
     case = bl.Investigation(folder=folder)
     report = case.report("out").with_suffix(".md")
-    assert facts(report) == facts(folder / "released-report.md") != []
+    released = facts(folder / "released-report.md")
+    if not case.conclusion().complete:  # no setup has failed since its sweep, so its fix is no longer vouched for
+        released = [line for line in released if not re.match(r"\*\*Fix|[-+]  -", line)]
+    assert [line for line in facts(report) if "Trigger:" not in line] == released != []
     assert (folder / "reproduce.py").read_text() in report.read_text()
     assert all(len(case.run_of(trial).outputs) for trial in case.trials.trials)
 

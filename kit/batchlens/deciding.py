@@ -108,12 +108,12 @@ class Decider:
     def shrink(self) -> None:
         self.begin()
         self.sweep()
-        fault = self.fault()
         done = [trial for trial in self._runner.trials if trial.purpose is Purpose.SHRINK]
         if done and self.replay:
             return
         with self._progress, self._runner.writing() as case:
-            workload = case.workload
+            self._narrow()
+            workload, fault = case.workload, self.fault()
             if not done and (loads := fewer_requests(workload, fault.load)):
                 done = self._runner.run([Order([], Purpose.SHRINK, Shrink(fault, loads))])
             # Where damage lasts, shorter prompts need a launch of their own.

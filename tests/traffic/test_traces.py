@@ -103,7 +103,7 @@ def test_saved_requests_are_sent_again_as_they_were(endpoint):
     for _ in range(60):
         requests = [any_request(draw, endpoint, number) for number in range(draw.randint(1, 6))]
         case = read_case({"url": "http://127.0.0.1:1", "workload": {"prompts": saved(rows_of(requests))}})
-        again = case.workload.requests(Load(2, requests=len(requests)), 0)
+        again = case.workload.requests(Load(2), 0)
         for index, request in enumerate(requests):
             leaves = max(earlier.send_at or 0 for earlier in requests[: index + 1])
             assert as_sent(again[index]) == as_sent(replace(request, send_at=leaves))

@@ -55,8 +55,8 @@ def test_the_trigger_is_named_in_the_launch_that_found_it_and_trials_replay_it()
 
 
 def test_a_trigger_of_two_shapes():
-    with hunting(world(lambda moment: moment.joined and moment.shared >= 40, rates=[0.9])) as case:
-        assert case.sweep().trigger == ["prefix", "staggered"]
+    with hunting(world(lambda moment: moment.joined and "json" in moment.features, rates=[1])) as case:
+        assert case.sweep().trigger == ["json", "staggered"]
 
 
 def test_the_lightest_shape_that_does_it_is_named():
@@ -121,7 +121,9 @@ def test_a_trigger_points_to_its_suspect_and_a_larger_cache_is_no_sure_fix(tmp_p
 
 
 def test_a_fault_that_spares_powers_of_two():
-    with hunting(world(lambda moment: moment.flight.request.concurrency.bit_count() > 1, rates=[0.9])) as case:
+    with hunting(
+        world(lambda moment: moment.batch.bit_count() > 1, rates=[0.9]), shapes=["plain", "fresh"], hunt=True
+    ) as case:
         findings = case.isolate().findings
     assert findings.trigger.spares_powers_of_two and findings.causes == [["--b"]]
 

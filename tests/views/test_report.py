@@ -28,7 +28,7 @@ def test_model_text_stays_text_everywhere():
 
 @pytest.fixture
 def case():
-    prompts = [f"{HOSTILE} confidential {index} " + "lorem ipsum " * 900 for index in range(8)]
+    prompts = [f"{HOSTILE} confidential {index} " + "lorem-ipsum," * 900 for index in range(8)]
     case = bl.Investigation(mock_case("--causes '$a$'", "'--$a$' --b", workload={"prompts": prompts}), "run")
     case.isolate()
     return case

@@ -57,11 +57,15 @@ def signs(output: Output) -> list[Evidence]:
     return list(best.values())
 
 
+def is_refusal(error: str) -> bool:
+    return bool(_TOO_LARGE.search(error) or _REFUSED.search(error))
+
+
 def _errors(output: Output) -> Iterator[Evidence]:
     error, end = output.error or "", len(output.body)
     if output.failure:
         yield Evidence(output.failure, error, end, CLEAR, of_text=False)
-    elif not output.solo and not _TOO_LARGE.search(error) and not _REFUSED.search(error):
+    elif not output.solo and not is_refusal(error):
         yield Evidence(Symptom.ERRORS, error, end, STRONG, of_text=False)
 
 

@@ -9,6 +9,7 @@ from ..words import Health, Kind, Way, Why
 from .evidence import CLEAR, outputs_to_rule_out, upper_bound
 from .labels import CanReread, labels_of
 from .memo import Memo
+from .signs import is_refusal
 from .sources import gathered
 from .stakes import Labelled, Stakes
 
@@ -80,7 +81,7 @@ class Judge:
 def _errors(labelled: Labelled, first_shape: str) -> list[str]:
     """Later shapes are the kit's own idea, so turning their requests down is no verdict on the server."""
     errors = [(output, label.reason) for output, label in labelled if label.kind is Kind.ERROR]
-    return [error for output, error in errors if output.shape in (first_shape, "plain")]
+    return [error for output, error in errors if output.shape in (first_shape, "plain") or not is_refusal(error)]
 
 
 def _too_suspect(flagged: Labelled, allowed: float) -> bool:

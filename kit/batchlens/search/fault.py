@@ -40,6 +40,10 @@ class Fault:
     def load(self) -> Load:
         return self.loads[0]
 
+    @property
+    def needs_time(self) -> bool:
+        return self.luck < _WORTH_WARMING_UP or bool(self.lead_in)
+
     def under(self, load: Load) -> "Fault":
         """As if it were as common under another load."""
         return replace(self, loads=[load], rates={load: self.rates[self.load]} | self.rates)
@@ -106,7 +110,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     fluent = any(trial.fluent for trial in corrupt)
     best = narrowing(trials).load if since_the_sweep(trials, Purpose.TRIGGER) else sweep.load
     loads, full_loads = _loads(best, sweep, corrupt), _full_loads(best, sweep)
-    first_damage = min((trial.warm_up for trial in corrupt), default=0)
+    first_damage = min((0 if trial.bursts[0].damaged else trial.warm_up for trial in corrupt), default=0)
     luck = _luck(best, corrupt, first_damage, fluent)
     died = bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
     warm_up = first_damage if luck < _WORTH_WARMING_UP or sweep.verdict.stays_damaged or died else 0

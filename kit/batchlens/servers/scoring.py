@@ -132,12 +132,15 @@ def _reading(output: Output, rated: Sequence[Rated]) -> Reading:
         leads.append(round(entry.lead, 3))
         if entry.lead < 0:
             expected.setdefault(start, _shown(entry.rivals[0]))
+    to_end = True
     if output.ends_itself and not _has_its_ending(written, output):
+        ends = _ends(following, output.stop_strings)
         starts.append(len(body))
-        leads.append(round(_end_lead(following, output.stop_strings), 3))
+        leads.append(round(_end_lead(following, ends), 3))
         if leads[-1] < 0:
             expected[len(body)] = _shown(following.token)
-    return Reading(Way.SCORE, starts, leads, expected, length=len(written))
+            to_end = bool(ends)  # an end that is not even listed has a margin of at least this, and is no near tie
+    return Reading(Way.SCORE, starts, leads, expected, to_end=to_end, length=len(written))
 
 
 def _before_its_cut(last: Rated, stops: Sequence[str]) -> Rated:
@@ -158,9 +161,12 @@ def _shown(token: Token) -> str:
     return "" if token.is_tag else _text(token) or "\ufffd"
 
 
-def _end_lead(following: Rated, stops: Sequence[str]) -> float:
+def _ends(following: Rated, stops: Sequence[str]) -> list[Token]:
     tokens = (following.token, *following.rivals)
-    ends = [token for token in tokens if token.is_tag or not token.spelling or token.runs_into(stops)]
+    return [token for token in tokens if token.is_tag or not token.spelling or token.runs_into(stops)]
+
+
+def _end_lead(following: Rated, ends: Sequence[Token]) -> float:
     if following.token in ends or not following.rivals:
         return following.lead
-    return (ends or tokens[-1:])[0].logprob - following.token.logprob
+    return (ends or following.rivals[-1:])[0].logprob - following.token.logprob

@@ -15,7 +15,7 @@ SPOT_CHECK = Scrutiny(steps=400)
 _LISTED_BURSTS = 3
 _HALF_THE_ROUNDS = 6
 _SOAKED = (18, 32)  # requests in each of its passes: enough to pass 500 in all, and not thousands
-# For how many waves a load is repeated: after a flag, while flags recur, and after one that no healthy server would raise.
+# Waves for which a load is repeated: after a flag, while flags recur, and after one that no healthy server raises.
 _AFTER_A_FLAG, _WHILE_FLAGGED, _AFTER_CLEAR_DAMAGE = 3, 12, 100
 
 

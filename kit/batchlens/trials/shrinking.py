@@ -28,7 +28,9 @@ class Shrink:
     loads: Sequence[Load]
 
     def steps(self, history: History) -> Steps:
-        yield from prepare(history, self.fault, self.loads[0])
+        # A warm-up that is only a precaution would spoil the server before any small load was tried.
+        fault = self.fault if self.fault.needs_time else replace(self.fault, warm_up=0)
+        yield from prepare(history, fault, self.loads[0])
         if history.corrupt and self.fault.lasts:
             return
         load = yield from self._first_failing(history, self.loads)
