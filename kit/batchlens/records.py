@@ -235,17 +235,19 @@ class Load:
     requests: int = 0
     prompt_share: float = 1.0
     rows: tuple[int, ...] = ()  # the places of the only prompts to use
+    ends_only: bool = False  # of an output that shows no sign, only the last tokens are re-read
 
     @property
     def shapes(self) -> frozenset[str]:
         return frozenset(self.shape.split("+")) - {"plain"}
 
     def covers(self, other: "Load") -> bool:
-        """Whether it is the same load, or one with more requests or more tokens."""
+        """Whether it is the same load, or one with more requests, more tokens or more reading."""
         if (self.concurrency, self.shape, self.rows) != (other.concurrency, other.shape, other.rows):
             return False
         sizes = [(self.max_tokens, other.max_tokens), (self.requests, other.requests)]
-        return self.prompt_share >= other.prompt_share and all(not own or 0 < its <= own for own, its in sizes)
+        as_thorough = self.prompt_share >= other.prompt_share and self.ends_only <= other.ends_only
+        return as_thorough and all(not own or 0 < its <= own for own, its in sizes)
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,7 @@ class Why(Word):
 class Extent(Word):
     """How much of an output to re-read, where reading all of it is dear."""
 
+    END = "end"
     WINDOWS = "windows"
     WHOLE = "whole"
     FROM_THE_MIDDLE = "from the middle"

@@ -34,9 +34,7 @@ class FixedSample:
             yield from solo_pass(history, Load(1)) if history.way is Way.SOLO else ()
         for _ in range(BURSTS):
             if not history.corrupt:
-                yield from burst(
-                    history, self.load, scrutiny_for(self.fault) if self.fault else Scrutiny(until_hit=True)
-                )
+                yield from burst(history, self.load, scrutiny_for(self.fault) if self.fault else Scrutiny(once_hit=0))
 
     def conclusion(self, history):
         return replace(concluded(history, clean=True), load=self.load)

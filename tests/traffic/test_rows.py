@@ -14,7 +14,7 @@ def workload(prompts, **keys):
 
 def bodies(prompts, **keys):
     made = workload(prompts, request={"stream": None, "temperature": None}, **keys)
-    return [made.body(prompt, made.max_tokens) for prompt in made.prompts]
+    return [request.payload() for request in made.requests(Load(1), 0)]
 
 
 def turns(*pairs):
@@ -61,8 +61,8 @@ def test_a_field_that_the_kit_does_not_know_is_sent_from_a_request_block():
 
 def test_a_row_keeps_its_own_length_unless_the_kit_asks_for_less():
     made = workload([{"prompt": "a", "max_tokens": 5}, {"prompt": "b", "max_completion_tokens": 200}, "c"])
-    assert [made.body(prompt, made.max_tokens)["max_tokens"] for prompt in made.prompts] == [5, 200, 48]
-    assert [made.body(prompt, 20)["max_tokens"] for prompt in made.prompts] == [5, 20, 20]
+    assert [request.max_tokens for request in made.requests(Load(1), 0)] == [5, 200, 48]
+    assert [request.max_tokens for request in made.requests(Load(1, max_tokens=20), 0)] == [5, 20, 20]
 
 
 def test_a_table_as_pandas_and_spreadsheets_give_it():

@@ -105,6 +105,6 @@ def test_saved_requests_are_sent_again_as_they_were(endpoint):
         case = read_case({"url": "http://127.0.0.1:1", "workload": {"prompts": saved(rows_of(requests))}})
         again = case.workload.requests(Load(2), 0)
         for index, request in enumerate(requests):
-            leaves = max(earlier.send_at or 0 for earlier in requests[: index + 1])
+            leaves = max(earlier.send_at or 0 for earlier in requests[: index + 1]) - (requests[0].send_at or 0)
             assert as_sent(again[index]) == as_sent(replace(request, send_at=leaves))
             assert row_of(request)["send_at"] == (request.send_at or 0)

@@ -127,6 +127,7 @@ class _Load(_Stored):
     requests: int
     prompt_share: float
     rows: tuple[int, ...] = ()
+    ends_only: bool = False
 
 
 class _Burst(_Stored):

@@ -26,7 +26,7 @@ _OPEN_END = regex.compile(r"(?![\p{Thai}\p{Lao}])[\p{L},，、]")  # these two e
 _HIDDEN_TOKENS = 8  # the most that a format's own marks explain
 # Errors that explain themselves: a request that the server will not take, back-pressure, or a limit that it states.
 _TOO_LARGE = re.compile(r"(?i)^HTTP 4(?:00|13|22)|context (?:size|length|window)|too long|cache is full")
-_REFUSED = re.compile(r"(?i)^HTTP (?:4\d\d|503|504)|overloaded|is busy|too many|queue is full|rate.limit|out of memory")
+_REFUSED = re.compile(r"(?i)^HTTP (?:4\d\d|503|504)|overloaded|is busy|too many|queue is full|rate.limit")
 
 
 def signs(output: Output) -> list[Evidence]:
@@ -65,7 +65,7 @@ def _errors(output: Output) -> Iterator[Evidence]:
     error, end = output.error or "", len(output.body)
     if output.failure:
         yield Evidence(output.failure, error, end, CLEAR, of_text=False)
-    elif not output.solo and not is_refusal(error):
+    elif not output.solo and not is_refusal(error) and "out of memory" not in error.lower():
         yield Evidence(Symptom.ERRORS, error, end, STRONG, of_text=False)
 
 

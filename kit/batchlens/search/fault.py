@@ -168,7 +168,8 @@ def _spares(load: Load, trial: Trial) -> bool:
 def _full_loads(best: Load, sweep: Trial) -> list[Load]:
     alike = [b for b in sweep.bursts if b.load.shape == best.shape and (b.damaged or b.load.concurrency == sweep.top)]
     others = {burst.load.concurrency: _uncut(burst.load, sweep) for burst in reversed(alike)}
-    return [_uncut(best, sweep), *(others[level] for level in sorted(others) if level != best.concurrency)]
+    ends = sorted({min(others), max(others)} - {best.concurrency}) if others else []
+    return [_uncut(best, sweep), *(others[level] for level in ends)]
 
 
 def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> Rate:

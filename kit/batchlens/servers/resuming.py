@@ -4,7 +4,8 @@ import re
 import zlib
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from math import ceil
 
 from ..judge.continuation import SURE_LEAD, Continuation, encoded, shared_length
@@ -24,9 +25,10 @@ class Piece:
 # what the idle server writes next.
 Resume = Callable[[Output, Sequence[Piece], int, bool], Output | None]
 
-_STRIDE = 8  # tokens a call, since whatever follows a disagreement is wasted
+_STRIDE, _SHORT_STRIDE = 8, 3  # tokens a call, since whatever follows a disagreement is wasted
 _WINDOW, _WINDOWS_APART, _END_WINDOW, _SELF_TEST = 4, 16, 16, 96  # tokens
 _PLAIN_DAMAGE = 3.0  # nats. After two such margins, more reading tells nothing new
+_LATELY, _MOST_OF_THEM = 48, 30  # nor does it after so many disagreements, which is all there is without logprobs
 _LONGEST_WORD = 40  # bytes
 # Where tokenizers end a token whatever follows: before a word's space, and before the mark that follows a word.
 _CUT = re.compile(
@@ -51,12 +53,14 @@ class Resumer:
                 walk.through(0, size)
             else:
                 end_window = size - ceil(_END_WINDOW * token)
-                for start, tokens in _windows(output, ceil(_WINDOWS_APART * token), end_window, fork):
+                windows = _windows(output, ceil(_WINDOWS_APART * token), end_window, fork)
+                for start, tokens in windows if extent is Extent.WINDOWS else ():
                     walk.glance(start, tokens)
                 walk.through(end_window, size)
         except _CannotResume:
             return None
-        return walk.reading()
+        # The end alone is a screen for a known fault, and vouches for nothing.
+        return replace(walk.reading(), to_end=False) if extent is Extent.END and walk.jumped else walk.reading()
 
 
 def _windows(output: Output, apart: int, end: int, fork: int | None) -> list[tuple[int, int]]:
@@ -96,14 +100,17 @@ class _Walk:
         if not self._seen_enough():
             self._jump_to(start)
         while self.position < min(end, len(self.text)) and not self._seen_enough():
-            self._step(_STRIDE)
+            self._step(_SHORT_STRIDE if self._disagreements(2) == 2 else _STRIDE)
         if self.position == len(self.text) and self.output.ends_itself and self.position not in self.leads:
             self._step(_STRIDE)
 
     def _seen_enough(self) -> bool:
         plainly_damaged = sum(self.leads[place] < -_PLAIN_DAMAGE for place in self.expected) >= 2
         failing_its_test = self.testing and len(self.expected) >= 3 and len(self.expected) > len(self.leads) / 2
-        return plainly_damaged or failing_its_test
+        return plainly_damaged or failing_its_test or self._disagreements(_LATELY) >= _MOST_OF_THEM
+
+    def _disagreements(self, among_the_last: int) -> int:
+        return sum(place in self.expected for place in islice(reversed(self.leads), among_the_last))
 
     def _jump_to(self, byte: int) -> None:
         if (cut := self._cut_before(byte)) > self.position:

@@ -33,8 +33,19 @@ def swarm(shapes: Sequence[str], top: int, workload: Workload) -> Iterator[Load]
         else:
             concurrency = top
             met.update(_pairs(half))
-        max_tokens = 0 if "long" in half else workload.brief_tokens
-        yield Load(concurrency, combined(half), max_tokens, requests=concurrency * ceil(_FEWEST_REQUESTS / concurrency))
+        yield _round(half, concurrency, workload)
+
+
+def soaks(shapes: Sequence[str], top: int, workload: Workload) -> list[Load]:
+    """Two, which have the cheap shapes between them."""
+    cheap = [shape for shape in shapes if not SHAPES[shape].dear]
+    half = _half(cheap, random.Random(workload.seed))
+    return [_round(["soak", *some], top, workload) for some in (half, set(cheap) - set(half))]
+
+
+def _round(shapes: Sequence[str], concurrency: int, workload: Workload) -> Load:
+    max_tokens = 0 if "long" in shapes else workload.brief_tokens
+    return Load(concurrency, combined(shapes), max_tokens, requests=concurrency * ceil(_FEWEST_REQUESTS / concurrency))
 
 
 def _half(shapes: Sequence[str], draw: random.Random) -> list[str]:

@@ -9,7 +9,6 @@ from ..records import Traits
 from . import extras
 from .prompts import Prompt, diary, opened_with, rough_tokens, shortened
 
-_SOAK_PASSES = 20
 _MIXED_TOKENS = (5000, 600, 2500, 1200)  # past the usual sizes of a prefill chunk
 _PREFIX_WORDS, _BLOCK = (48, 240, 440), 16
 _LONG_TOKENS, _REASONED_TOKENS = 400, 2000
@@ -27,6 +26,7 @@ class Scene:
     max_tokens: int
     longest: int  # the tokens of the workload's longest request, which the server is known to take
     share: float  # of the usual length of any text that is added
+    passes: int  # of a soak
     chat: bool
     replies: Mapping[str, str]  # the server's earlier answers, by prompt
 
@@ -42,7 +42,7 @@ Prompts = list[Prompt]
 
 
 def soak(prompts: Prompts, scene: Scene) -> Prompts:
-    return prompts * _SOAK_PASSES
+    return prompts * scene.passes
 
 
 def fresh(prompts: Prompts, scene: Scene) -> Prompts:
@@ -186,7 +186,7 @@ class Shape:
 # In the order in which they are applied: a shared opening goes in front of a fresh one, and hides neither.
 SHAPES = {
     "plain": Shape(lambda prompts, scene: prompts, "the workload"),
-    "soak": Shape(soak, "load that never pauses"),
+    "soak": Shape(soak, "load that never pauses", dear=True),
     "turns": Shape(turns, "follow-up turns"),
     "long": Shape(long, "long answers", dear=True),
     "adapters": Shape(adapters, "requests to an adapter"),

@@ -13,6 +13,7 @@ from .prompts import Prompt, rough_tokens, shortened
 from .shapes import SHAPES, Scene
 
 _BRIEF_TOKENS = 48  # the answers of a hunt, unless they are to be long
+_SOAK_PASSES, _BRIEF_SOAK = 20, 240  # of the whole workload; requests, where it is only a sample
 _SAMPLE, _SAMPLE_TOKENS = 16, 8
 
 
@@ -91,6 +92,7 @@ class Workload:
             max_tokens=min(self.max_tokens, load.max_tokens or self.max_tokens),
             longest=self._longest,
             share=load.prompt_share,
+            passes=max(2, _BRIEF_SOAK // len(prompts)) if load.requests else _SOAK_PASSES,
             chat=self.endpoint == "chat",
             replies=replies or {},
         )

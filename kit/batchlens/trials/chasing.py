@@ -42,9 +42,10 @@ class Chase:
 
     def _as_a_fix(self, history: History) -> Steps:
         fault, (uncut, *others) = self.fault, self.fault.full_loads
-        scrutiny = _scrutiny_of_a_fix(history, fault, uncut)
+        scrutiny = _scrutiny_of_a_fix(history, uncut)
         yield from until_verdict(history, uncut, scrutiny)
-        yield from self._until_unlikely(history, fault.load, self.miss, fault.most_bursts, scrutiny)
+        if history.judgement.verdict.kind is Health.HEALTHY:  # which bursts that were left unread would undo
+            yield from self._until_unlikely(history, fault.load, self.miss, fault.most_bursts, scrutiny)
         if history.corrupt and uncut != fault.load and not fault.lasts:
             # This may be a second cause, which the other trials' lighter load cannot show.
             while len(bursts := history.bursts(fault.load)) < _CUT_LOAD_BURSTS and not any(b.damaged for b in bursts):
@@ -105,13 +106,13 @@ def _fault_gone(trial: Trial, needed: int) -> Trial:
 
 
 def scrutiny_for(fault: Fault) -> Scrutiny:
-    return Scrutiny(inf if fault.fluent else _GLANCE * (fault.way is Way.SCORE), thorough=False, until_hit=True)
+    return Scrutiny(inf if fault.fluent else _GLANCE * (fault.way is Way.SCORE), thorough=False, once_hit=0)
 
 
-def _scrutiny_of_a_fix(history: History, fault: Fault, load: Load) -> Scrutiny:
+def _scrutiny_of_a_fix(history: History, load: Load) -> Scrutiny:
     """A fix is read even if signs show the fault, since another cause may be fluent."""
-    rationed = history.way in (Way.RESUME, Way.RESUME_TEXT) and not fault.fluent
-    return Scrutiny(_FIX_READING * len(history.requests(load, 0)) if rationed else inf, until_hit=True)
+    rationed = history.way in (Way.RESUME, Way.RESUME_TEXT)
+    return Scrutiny(_FIX_READING * len(history.requests(load, 0)) if rationed else inf, once_hit=0)
 
 
 def prepare(history: History, fault: Fault, load: Load) -> Steps:

@@ -1,9 +1,8 @@
 """The moves that every policy shares: the self-test, a burst, and asking the idle server about its outputs."""
 
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from math import inf
 
 from ..judge.evidence import outputs_to_rule_out
@@ -20,11 +19,11 @@ _FEWEST_READS = 3
 
 @dataclass(frozen=True)
 class Scrutiny:
-    """How closely to look at a burst. Its suspects are always settled."""
+    """How closely to look at a burst. Its suspects are settled first."""
 
     steps: float = inf  # of decoding, to spend on re-reading outputs of the burst that show no sign
     thorough: bool = True  # short outputs are read whole
-    until_hit: bool = False
+    once_hit: float = 800  # steps after which reading stops, if it has shown damage in the burst
 
 
 def self_test(history: History, count: int, max_tokens: int, best: Way = Way.SCORE) -> Steps:
@@ -86,19 +85,51 @@ def growing(done: int) -> int:
 
 
 def examine(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> Steps:
-    yield from _settle(history, outputs, scrutiny)
-    if history.corrupt and not history.fluent and history.way is not Way.SCORE:
-        return  # signs show this fault, and reading is dear
-    unread = _affordable(history, [output for output in outputs if _is_unread(history, output)], scrutiny.steps)
-    for some in _in_growing_parts(unread) if scrutiny.until_hit else [unread]:
-        if not some or scrutiny.until_hit and _hit(history, outputs):
-            return
-        yield from _read(history, some, scrutiny)
-        yield from _settle(history, outputs, scrutiny)
+    """Early parts are small, to stop soon after a hit. Later ones are large, so that judging stays cheap."""
+    among = outputs if history.corrupt else history.outputs
+    asked: set[int] = set()
+    unread: list[Output] | None = None
+    spent, part = 0.0, 1
+    while spent < scrutiny.once_hit or not _hit(history, among):
+        if suspects := _suspects(history, among, asked)[:part]:
+            asked.update(output.id for output in suspects)
+            spent += sum(reading_steps(output, history.way) for output in suspects)
+            yield from _settle(history, suspects)
+        else:
+            if unread is None:
+                unread = _worth_reading(history, outputs, scrutiny)
+            if not (some := unread[: part + 1]):
+                return
+            del unread[: part + 1]
+            spent += sum(_reading_steps(history, output) for output in some)
+            yield from _read(history, some, scrutiny)
+        part *= 2
 
 
 def _hit(history: History, outputs: Sequence[Output]) -> bool:
     return history.corrupt and any(history.label(output).kind is Kind.CORRUPT for output in outputs)
+
+
+def _suspects(history: History, outputs: Sequence[Output], asked: set[int]) -> list[Output]:
+    """Those that look wrong, the likeliest first, and then those whose damage is soonest reached."""
+    suspects = [output for output in outputs if history.label(output).unsettled and output.id not in asked]
+    return sorted(suspects, key=lambda output: (history.label(output).chance, history.label(output).at or 0))
+
+
+def _settle(history: History, suspects: Sequence[Output]) -> Steps:
+    """Ask the idle server whether what looks wrong is the model's own."""
+    yield Reread(list(filter(history.can_reread, suspects)), Extent.WHOLE)
+    yield from run_alone(history, [output for output in suspects if history.label(output).unsettled])
+
+
+def _worth_reading(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> list[Output]:
+    if history.corrupt and not history.fluent and history.way is not Way.SCORE:
+        return []  # signs show this fault, and reading is dear
+    return _affordable(history, [output for output in outputs if _is_unread(history, output)], scrutiny.steps)
+
+
+def _reading_steps(history: History, output: Output) -> float:
+    return reading_steps(output, history.way, history.load_of(output).ends_only)
 
 
 def _is_unread(history: History, output: Output) -> bool:
@@ -113,41 +144,21 @@ def _affordable(history: History, outputs: Sequence[Output], steps: float) -> li
     for number in dict.fromkeys(output.burst for output in outputs) if steps else ():
         own = [output for output in outputs if output.burst == number]
         random.Random(number).shuffle(own)
-        spent = accumulate(reading_steps(output, history.way) for output in own)
-        chosen += own[: max(_FEWEST_READS, sum(total <= steps for total in spent))]
+        left = steps
+        for count, output in enumerate(own):
+            cost = _reading_steps(history, output)
+            if cost <= left or count < _FEWEST_READS:
+                chosen.append(output)
+                left -= cost
     return chosen
 
 
 def _read(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> Steps:
     if history.way is not Way.SOLO:
         whole = scrutiny.thorough and max(output.tokens for output in outputs) <= SHORT_OUTPUT
-        yield Reread(outputs, Extent.WHOLE if whole else Extent.WINDOWS)
+        extent = Extent.WHOLE if whole else Extent.WINDOWS
+        yield Reread(outputs, Extent.END if history.load_of(outputs[0]).ends_only else extent)
     yield from run_alone(history, [output for output in outputs if output.id not in history.readings])
-
-
-def _settle(history: History, latest: Sequence[Output], scrutiny: Scrutiny) -> Steps:
-    """Ask the idle server about each output that looks wrong, the likeliest first: is that the model's own?"""
-    tried: set[int] = set()
-    part = 1 if scrutiny.until_hit else len(history.outputs)
-    among = latest if history.corrupt else history.outputs
-    while not (scrutiny.until_hit and _hit(history, among)):
-        suspects = [output for output in among if history.label(output).unsettled and output.id not in tried]
-        if not suspects:
-            return
-        suspects.sort(key=lambda output: (history.label(output).chance, history.label(output).at or 0))
-        suspects = suspects[:part]
-        tried.update(output.id for output in suspects)
-        part *= 2
-        yield Reread(list(filter(history.can_reread, suspects)), Extent.WHOLE)
-        yield from run_alone(history, [output for output in suspects if history.label(output).unsettled])
-
-
-def _in_growing_parts(outputs: Sequence[Output]) -> Iterator[Sequence[Output]]:
-    """Early parts are small, to stop at the first hit. Later ones are large, so that judging stays cheap."""
-    start = 0
-    while start < len(outputs):
-        yield outputs[start : 2 * start + 2]
-        start = 2 * start + 2
 
 
 def until_verdict(history: History, load: Load, scrutiny: Scrutiny) -> Steps:

@@ -92,7 +92,11 @@ class History:
         for twin in self._read.get(output.key, ()):
             reading = self.readings[twin.id]
             same = (twin.body, twin.finish_reason, twin.tokens) == (output.body, output.finish_reason, output.tokens)
-            if same and not twin.solo and (reading.from_start or extent is Extent.WINDOWS):
+            if (
+                same
+                and not twin.solo
+                and (reading.from_start or extent is Extent.END or extent is Extent.WINDOWS and reading.to_end)
+            ):
                 return reading
         return None
 
@@ -157,6 +161,10 @@ class History:
     def outputs_by_burst(self, load: Load) -> list[Sequence[Output]]:
         return [outputs for burst, outputs in self._sent if burst.load == load]
 
+    def load_of(self, output: Output) -> Load:
+        assert isinstance(output.burst, int)
+        return self._sent[output.burst][0].load
+
     def served_before_damage(self, shapes: Set[str] = frozenset()) -> int:
         """How many requests came before the first damaged one in a burst that has these shapes."""
         for burst, outputs in self._sent:
@@ -176,7 +184,8 @@ def _counted(burst: Burst, outputs: Sequence[Output], all_labels: Sequence[Label
     damaged = sum(label.kind is Kind.CORRUPT for label in labels)
     unsettled = sum(label.unsettled and label.kind is not Kind.ERROR for label in labels)
     known = sum(label.checked and label.evidence == Way.EARLIER for label in labels)
-    read = sum(_chance_seen(label, onsets) for label in labels) - known
+    screened = [burst.load.ends_only and label.tokens_read > 0 and not label.unsettled for label in labels]
+    read = sum(seen or _chance_seen(label, onsets) for label, seen in zip(labels, screened, strict=True)) - known
     unread = sum(label.kind is Kind.CANNOT_TELL and label.evidence == "signs" for label in labels)
     return replace(
         burst,

@@ -6,7 +6,7 @@ from itertools import islice
 from ..case import Hunt
 from ..judge.evidence import CLEAR
 from ..records import Load
-from ..traffic.rounds import swarm
+from ..traffic.rounds import soaks, swarm
 from .examining import Scrutiny, burst, examine, growing, send
 from .history import History
 from .steps import Offer, Steps
@@ -14,7 +14,6 @@ from .steps import Offer, Steps
 SPOT_CHECK = Scrutiny(steps=400)
 _LISTED_BURSTS = 3
 _HALF_THE_ROUNDS = 6
-_SOAKED = (18, 32)  # requests in each of its passes: enough to pass 500 in all, and not thousands
 # Waves for which a load is repeated: after a flag, while flags recur, and after one that no healthy server raises.
 _AFTER_A_FLAG, _WHILE_FLAGGED, _AFTER_CLEAR_DAMAGE = 3, 12, 100
 
@@ -47,12 +46,12 @@ def _each_in_turn(top: int, shapes: Sequence[str]) -> Iterator[Load]:
 
 
 def _rounds(history: History, top: int, shapes: Sequence[str], hunt: Hunt) -> Iterator[Load]:
-    """A soak stands in the middle. It is the cheapest way to many requests, and later rounds meet a worn server."""
+    """Soaks stand in the middle. They are the cheapest way to many requests, and later rounds meet a worn server."""
     workload = history.workload
     rounds = swarm([shape for shape in shapes if shape != "soak"], top, workload)
     yield from islice(rounds, _HALF_THE_ROUNDS)
     if "soak" in shapes:
-        yield Load(top, "soak", workload.brief_tokens, requests=min(max(top, _SOAKED[0]), _SOAKED[1]))
+        yield from soaks(shapes, top, workload)
     yield from islice(rounds, _HALF_THE_ROUNDS)
     kinds = {request.added for shape in shapes for request in workload.samples(shape, top, history.traits).values()}
     for load in islice(rounds, _HALF_THE_ROUNDS * 4):

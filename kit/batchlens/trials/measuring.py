@@ -11,12 +11,12 @@ from ..search.narrowing import NARROWING_MISS, Narrowing
 from ..search.rates import Rate
 from ..search.trigger import LEVEL_MISS
 from ..words import Extent, Way
-from .costs import sending_steps
+from .costs import SHORT_OUTPUT, reading_steps, sending_steps
 from .examining import Scrutiny, burst, growing
 from .history import History
 from .steps import Reread, Solo, Steps
 
-_LOWER_LEVEL_STEPS, _ALONE_STEPS = 200, 800  # of decoding
+_LOWER_LEVEL_STEPS, _BESIDE_THRESHOLD_STEPS, _ALONE_STEPS = 200, 1200, 800  # of decoding
 _CALIBRATION_BURSTS, _BELOW_THRESHOLD_BURSTS, _LIGHTER_BURSTS = 12, 6, 4
 _MOST_NARROWING_BURSTS = 20
 _SEVERAL = 3
@@ -52,7 +52,8 @@ def narrow(history: History) -> Steps:
         def is_settled(bursts: Sequence[Burst], since: int = began, known: Narrowing = narrowing) -> bool:
             return any(one.damaged for one in bursts[since:]) or known.miss(bursts[since:]) <= NARROWING_MISS
 
-        yield from _until(history, load, is_settled, began + most, Scrutiny(thorough=False, until_hit=True))
+        yield from _until(history, load, is_settled, began + most, Scrutiny(thorough=False, once_hit=0))
+    yield from _until(history, narrowed(history), _is_measured, _CALIBRATION_BURSTS)
 
 
 def _until(
@@ -99,7 +100,13 @@ def locate(history: History, found: Load, levels: Sequence[int], hunted: bool) -
 
 def _has_had_enough(history: History, bursts: Sequence[Burst], rate: Rate) -> bool:
     miss = rate.miss([one.examined(history.fluent) for one in bursts])
-    return len(bursts) >= _BELOW_THRESHOLD_BURSTS or len(bursts) > 1 and miss <= LEVEL_MISS
+    steps = len(bursts) * sending_steps(history.outputs_by_burst(bursts[0].load)[0], bursts[0].load.concurrency)
+    return (
+        steps >= _BESIDE_THRESHOLD_STEPS
+        or len(bursts) >= _BELOW_THRESHOLD_BURSTS
+        or len(bursts) > 1
+        and miss <= LEVEL_MISS
+    )
 
 
 def look_alone(history: History, load: Load) -> Steps:
@@ -126,29 +133,48 @@ def _share_damaged(bursts: Sequence[Burst]) -> float:
 
 def best_load(history: History, shape: str) -> Load:
     """The load that shows the most damage for its server time. One that has failed twice beats one that has not."""
+    counts, since = {}, history.served_before_damage(Load(0, shape).shapes)
+    for load in dict.fromkeys(one.load for one in history.bursts() if one.load.shape == shape):
+        bursts = [one for one in history.bursts(load) if one.served + one.size > since]
+        counts[load] = sum(one.damaged for one in bursts), sum(one.examined(history.fluent) for one in bursts)
+    failing = [count for count in counts.values() if count[0]] or [(1, 1)]
+    usual = sum(hits for hits, _ in failing) / (sum(examined for _, examined in failing) or 1)
 
-    def merit(load: Load) -> tuple[bool, float]:
-        bursts, outputs = history.bursts(load), history.outputs_by_burst(load)[0]
-        bursts = bursts[next((index for index, one in enumerate(bursts) if one.damaged), 0) :]
-        hits = sum(one.damaged for one in bursts)
-        # A trial needs its bursts however many hits each has.
-        in_a_burst = min(max(0, hits - 0.5) / len(bursts), _RATE_ENOUGH * load.concurrency)
-        return hits >= 2, in_a_burst / sending_steps(outputs, load.concurrency)
+    def merit(load: Load) -> tuple[int, float]:
+        (hits, examined), outputs = counts[load], history.outputs_by_burst(load)[0]
+        rate = (hits + _SEVERAL) / (examined + _SEVERAL / usual)  # a few hits say little, so it leans to the usual
+        steps = sending_steps(outputs, load.concurrency)
+        if history.fluent:
+            steps += sum(reading_steps(output, history.way, load.ends_only) for output in outputs)
+        return min(hits, 2), min(rate, _RATE_ENOUGH) * len(outputs) / steps
 
-    return max(dict.fromkeys(one.load for one in history.bursts() if one.load.shape == shape), key=merit)
+    return max(counts, key=merit)
 
 
 def calibrate(history: History, shape: str) -> Steps:
-    """Measure the rate, and see whether a lighter load fails too."""
-    workload, load = history.workload, best_load(history, shape)
-    if not workload.check:  # which may need the whole prompt and the whole answer
-        lean = replace(load, requests=load.requests or load.concurrency * (len(workload.prompts) > load.concurrency))
-        lean = replace(lean, prompt_share=_SHORT_SHARE) if workload.input_tokens > _LONG_PROMPT else lean
-        yield from _try_lighter(history, load, lean)
+    """Measure the rate, and see whether lighter loads fail too."""
+    # Short answers make the other tries cheap, but may have to wait until those have shown enough onsets.
+    for lighten in (_with_short_answers, _with_ends_alone, _with_less_to_prefill, _with_short_answers):
         load = best_load(history, shape)
-    yield from _until(history, load, _is_measured, _CALIBRATION_BURSTS)
-    yield from _try_lighter(history, load, _with_short_answers(history, load))
+        if (lighter := lighten(history, load)) != load:
+            yield from _until(history, lighter, _is_measured, _LIGHTER_BURSTS)
     yield from _until(history, best_load(history, shape), _is_measured, _CALIBRATION_BURSTS)
+
+
+def _with_less_to_prefill(history: History, load: Load) -> Load:
+    """One wave, of short prompts. A user's check may need them whole."""
+    workload = history.workload
+    if len(workload.prompts) > load.concurrency and not load.requests:
+        load = replace(load, requests=load.concurrency)
+    if workload.input_tokens > _LONG_PROMPT and not workload.check:
+        load = replace(load, prompt_share=_SHORT_SHARE)
+    return load
+
+
+def _with_ends_alone(history: History, load: Load) -> Load:
+    long = (history.outputs_by_burst(load)[0][0].max_tokens or 0) > SHORT_OUTPUT
+    resumes = history.way in (Way.RESUME, Way.RESUME_TEXT)
+    return replace(load, ends_only=True) if history.fluent and resumes and long else load
 
 
 def _with_short_answers(history: History, load: Load) -> Load:
@@ -158,8 +184,3 @@ def _with_short_answers(history: History, load: Load) -> Load:
     if history.workload.check or len(onsets) < _SEVERAL or tokens > usual / 2:
         return load
     return replace(load, max_tokens=tokens)
-
-
-def _try_lighter(history: History, load: Load, lighter: Load) -> Steps:
-    if lighter != load:
-        yield from _until(history, lighter, _is_measured, _LIGHTER_BURSTS)
