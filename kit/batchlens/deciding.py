@@ -7,13 +7,12 @@ from .inputs import InputError, within
 from .records import Load, Trial
 from .search.fault import Fault, measured, narrowing, since_the_sweep
 from .search.hints import Search
-from .search.narrowing import NARROWING_MISS
 from .search.planner import PROOF_MISS, Step
 from .setups.options import Switchboard
 from .traffic.keys import MAX_CONCURRENCY
 from .traffic.smaller import fewer_requests, shorter_prompts
 from .triage.checks import check_case
-from .trials.chasing import Chase
+from .trials.chasing import Chase, Narrow
 from .trials.launching import Order
 from .trials.runner import Runner
 from .trials.shrinking import Shrink
@@ -66,7 +65,7 @@ class Decider:
         self._concluded = self._finished()
 
     def _next_shapes(self) -> Load | None:
-        """Where damage lasts, the sweep cannot drop the needless shapes itself, and each try takes a launch."""
+        """Where damage lasts, the sweep cannot drop the needless shapes itself."""
         trials = self._runner.trials
         fault, tries = measured(trials), since_the_sweep(trials, Purpose.TRIGGER)
         if not (fault and fault.lasts and self._runner.can_launch):
@@ -76,8 +75,8 @@ class Decider:
         return narrowing(trials).next()
 
     def _narrow(self) -> None:
-        while self._runner.launches_left() >= 1 and (load := self._next_shapes()):
-            self._runner.run([Order([], Purpose.TRIGGER, Chase(self.fault().under(load), NARROWING_MISS))])
+        while self._runner.launches_left() >= 1 and self._next_shapes():
+            self._runner.run([Order([], Purpose.TRIGGER, Narrow(self.fault(), narrowing(self._runner.trials)))])
 
     def _search(self) -> None:
         runner = self._runner

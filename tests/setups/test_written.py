@@ -4,6 +4,7 @@ import batchlens as bl
 import pytest
 from batchlens.case import read_case
 from batchlens.setups import fixed
+from batchlens.setups.written import CAUTIOUS_WEIGHT, WEIGHT
 from simulation import World
 from support import TRANSFORMERS, VLLM
 
@@ -15,7 +16,7 @@ def board(failing, **keys):
 
 
 def written(switchboard):
-    return [option.name for option in switchboard.options if option.weight < 1]
+    return [option.name for option in switchboard.options if option.weight in (WEIGHT, CAUTIOUS_WEIGHT)]
 
 
 def all_off(switchboard):

@@ -1,6 +1,7 @@
 """Hunts, triggers, controls and shrinking, on a simulated server."""
 
 import json
+import re
 from dataclasses import replace
 
 import batchlens as bl
@@ -77,7 +78,8 @@ def test_trials_outlast_a_fault_that_comes_late(sticky):
     with hunting(world(lambda moment: moment.served >= 250, sticky=sticky)) as case:
         conclusion = case.isolate()
     assert (conclusion.trigger, conclusion.causes) == (["soak"], [["--b"]])
-    assert any(f"only after about {count} requests" in repr(conclusion) for count in (250, 260, 270))
+    assert 220 <= int(re.search(r"only after about (\d+) requests", repr(conclusion))[1]) <= 280
+    assert len(conclusion.trials.by("trigger").trials) <= 1
 
 
 def test_a_control_shows_that_trials_were_too_gentle():

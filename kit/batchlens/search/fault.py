@@ -1,6 +1,6 @@
 """What the trials so far have measured of the fault, and so what a trial must send to be sure of meeting it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..records import Burst, Load, Traits, Trial
@@ -90,12 +90,19 @@ def narrowing(trials: Sequence[Trial]) -> Narrowing:
     sweep = last_sweep(trials)
     assert sweep
     later = [trial for trial in since_the_sweep(trials, Purpose.TRIGGER) if trial.outcome is not Outcome.UNRESOLVED]
-    if not went_bad(sweep):
-        return Narrowing([trial.bursts for trial in (sweep, *later)], sweep.fluent)
-    return Narrowing([_up_to_the_fault(sweep), *(trial.bursts for trial in later)], sweep.fluent, plain_first=True)
+    swept = _up_to_the_fault(sweep) if _went_bad(sweep) else sweep.bursts
+    return Narrowing([swept, *(trial.bursts for trial in later)], sweep.fluent, _lasts(sweep))
 
 
-def went_bad(sweep: Trial) -> bool:
+def _lasts(sweep: Trial) -> bool:
+    return _cascades(sweep) or sweep.lingers or _went_bad(sweep)
+
+
+def _cascades(sweep: Trial) -> bool:
+    return sweep.verdict.stays_damaged or bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
+
+
+def _went_bad(sweep: Trial) -> bool:
     """The workload passed, and failed after other traffic. Only a new launch can tell whether time did that."""
     found = found_load(sweep.bursts)
     return bool(sweep.load and not sweep.load.shapes and found.shapes and not sweep.bursts[0].load.shapes)
@@ -112,9 +119,9 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     loads, full_loads = _loads(best, sweep, corrupt), _full_loads(best, sweep)
     first_damage = min((0 if trial.bursts[0].damaged else trial.warm_up for trial in corrupt), default=0)
     luck = _luck(best, corrupt, first_damage, fluent)
-    died = bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
-    warm_up = first_damage if luck < _WORTH_WARMING_UP or sweep.verdict.stays_damaged or died else 0
     lingers = any(trial.lingers for trial in corrupt)
+    lasts = _lasts(sweep) or lingers
+    warm_up = first_damage if luck < _WORTH_WARMING_UP or lasts else 0
     swept = [burst for burst in sweep.bursts if burst.load.shapes >= best.shapes]
     lead_in = []
     # The failing setup passed a trial, so the fault needs something that came earlier in the sweep.
@@ -128,7 +135,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         symptoms=sweep.verdict.symptoms,
         fluent=fluent,
         lingers=lingers,
-        lasts=sweep.verdict.stays_damaged or died or lingers or went_bad(sweep),
+        lasts=lasts,
         refused_share=sum(burst.errors for burst in swept) / (sum(burst.size for burst in swept) or 1),
         stays=sweep.verdict.stays_damaged,
         way=sweep.way,
@@ -161,8 +168,8 @@ def _loads(best: Load, sweep: Trial, corrupt: Sequence[Trial]) -> list[Load]:
 
 def _spares(load: Load, trial: Trial) -> bool:
     """Whether a trial tried a load after its first damage, to no effect."""
-    bursts = [burst for burst in trial.bursts if burst.load == load and burst.served >= trial.warm_up]
-    return bool(bursts) and not any(burst.damaged for burst in bursts)
+    bursts = [burst for burst in trial.bursts if burst.load == load]
+    return any(burst.served >= trial.warm_up for burst in bursts) and not any(burst.damaged for burst in bursts)
 
 
 def _full_loads(best: Load, sweep: Trial) -> list[Load]:
@@ -173,8 +180,14 @@ def _full_loads(best: Load, sweep: Trial) -> list[Load]:
 
 
 def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> Rate:
-    alike = [[b for b in trial.bursts if b.load.covers(load) and b.served + b.size > warm_up] for trial in corrupt]
-    return Rate(*(bursts for bursts in alike if any(burst.damaged for burst in bursts)), fluent=fluent)
+    """From bursts at least as heavy; or, if none of those has failed, from lighter ones."""
+
+    def failing_among(is_alike: Callable[[Load], bool]) -> list[list[Burst]]:
+        alike = [[b for b in trial.bursts if is_alike(b.load) and b.served + b.size > warm_up] for trial in corrupt]
+        return [bursts for bursts in alike if any(burst.damaged for burst in bursts)]
+
+    failing = failing_among(lambda other: other.covers(load)) or failing_among(load.covers)
+    return Rate(*failing, fluent=fluent, cascades=any(map(_cascades, corrupt)))
 
 
 def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool) -> float:

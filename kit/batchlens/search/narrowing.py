@@ -30,8 +30,8 @@ def found_load(bursts: Sequence[Burst]) -> Load:
 class Narrowing:
     """`launches` holds the bursts of each launch of the failing setup, the sweep's first."""
 
-    def __init__(self, launches: Sequence[Sequence[Burst]], fluent: bool, plain_first: bool = False) -> None:
-        self._launches, self._fluent, self.plain_first = launches, fluent, plain_first
+    def __init__(self, launches: Sequence[Sequence[Burst]], fluent: bool, lasts: bool = False) -> None:
+        self._launches, self._fluent, self._lasts = launches, fluent, lasts
         self.found = found_load(launches[0])
         self._all = with_included(self.found.shapes)
         self._since = min(
@@ -43,12 +43,15 @@ class Narrowing:
         self._failing = [(shapes, bursts) for shapes, bursts in self._attempts if any(b.damaged for b in bursts)]
         self._smallest = min((shapes for shapes, _ in self._failing), key=len, default=self._all)
 
+    def with_launch(self, bursts: Sequence[Burst]) -> "Narrowing":
+        return Narrowing([*self._launches, bursts], self._fluent, self._lasts)
+
     def _is_part(self, burst: Burst) -> bool:
         return burst.load.concurrency == self.found.concurrency and burst.load.shapes <= self._all
 
     @cached_property
     def _rate(self) -> Rate:
-        return Rate(*(bursts for _, bursts in self._failing), fluent=self._fluent)
+        return Rate(*(bursts for _, bursts in self._failing), fluent=self._fluent, cascades=self._lasts)
 
     def miss(self, bursts: Sequence[Burst]) -> float:
         """The probability that these bursts are clean although they hold the trigger."""
@@ -87,14 +90,19 @@ class Narrowing:
         if not (owed := self._owed()):
             return None
         tried = [shapes for shapes, _ in self._attempts]
-        # Dear shapes go first, so that the other tries are cheap.
-        dear = [name for name in reversed(SHAPES) if name in self._smallest and SHAPES[name].dear]
-        cheaper = [self._smallest - {name} for name in dear if self._smallest - {name} in owed]
-        for shapes in chain([frozenset()] if self.plain_first else [], cheaper, self._most_telling(), owed):
+        for shapes in chain(self._cheapest(owed), self._most_telling(), owed):
             if shapes not in tried:
                 return self._load_of(shapes)
         has_yet_to_recur = owed == [self._smallest] and tried.count(self._smallest) == 1
         return self.load if has_yet_to_recur else None
+
+    def _cheapest(self, owed: Sequence[Shapes]) -> list[Shapes]:
+        names = [name for name in SHAPES if name in self._smallest]
+        if self._lasts:  # a try that fails costs a launch, and a clean one does not
+            singles = sorted(names, key=lambda name: (SHAPES[name].dear, len(SHAPES[name].includes)))
+            return [frozenset(), *(with_included([name]) for name in singles)]
+        # Once the dear shapes are gone, the other tries are cheap.
+        return [rest for name in names if SHAPES[name].dear and (rest := self._smallest - {name}) in owed]
 
     def _most_telling(self) -> Iterator[Shapes]:
         options = [Option(name, (), tuple(SHAPES[name].includes)) for name in sorted(self._all)]

@@ -15,11 +15,14 @@ _TWO_RATES = 0.1
 _RARER, _RARER_PRIOR = 0.25, 0.02
 
 
-def _log_likelihood(bursts: Iterable[Burst], fluent: bool) -> np.ndarray:
+def _log_likelihood(bursts: Iterable[Burst], fluent: bool, cascades: bool) -> np.ndarray:
     total = np.zeros(_PRIOR.shape)
     for burst in bursts:
         # A trial stops at its first hit, and what it left unread then is no sign of a low rate.
         seen = burst.examined(fluent)
+        if cascades and burst.damaged:
+            total += np.log(_STRUCK * (1 - (1 - _RATES) ** max(1, seen)))
+            continue
         spared = (1 - _RATES) ** max(0, seen - burst.damaged)
         hit = burst.damaged * np.log(_RATES) + np.log(_STRUCK * spared + 1e-300)
         total += hit if burst.damaged else np.log(1 - _STRUCK + _STRUCK * spared + 1e-300)
@@ -27,14 +30,17 @@ def _log_likelihood(bursts: Iterable[Burst], fluent: bool) -> np.ndarray:
 
 
 class Rate:
-    def __init__(self, *failing_trials: Sequence[Burst], fluent: bool = False) -> None:
-        """Where the trials fall into two groups, as two causes make them, this is the rate of the rarer."""
+    def __init__(self, *failing_trials: Sequence[Burst], fluent: bool = False, cascades: bool = False) -> None:
+        """Where the trials fall into two groups, as two causes make them, this is the rate of the rarer.
+
+        A fault that `cascades`, as a crash does, takes a whole burst with it. So the burst shows one hit, at least.
+        """
 
         def share(bursts: Sequence[Burst]) -> float:
             return sum(b.damaged for b in bursts) / (sum(b.read if fluent else b.size for b in bursts) or 1)
 
         rarest_first = sorted(failing_trials, key=share)
-        pooled = np.cumsum([_log_likelihood(trial, fluent) for trial in rarest_first or [()]], axis=0)
+        pooled = np.cumsum([_log_likelihood(trial, fluent, cascades) for trial in rarest_first or [()]], axis=0)
         others = np.logaddexp.reduce((_PRIOR + pooled[-1] - pooled).reshape(len(pooled), -1), axis=1)
         others[:-1] += np.log(_TWO_RATES / len(pooled))
         log_weight = np.logaddexp.reduce(_PRIOR + pooled + others[:, None, None])

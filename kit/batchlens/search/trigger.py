@@ -11,7 +11,7 @@ from .fault import Fault, last_sweep, measured, narrowing
 _NO_LUCK = 0.005
 _SOME_TIME = 64  # requests
 LEVEL_MISS = 0.05  # how likely a level that is said to pass may only have been lucky
-_POINTED_TO = 8.0  # times as likely a suspect
+_POINTED_TO = 4.0  # times as likely a suspect
 
 
 @dataclass(frozen=True)

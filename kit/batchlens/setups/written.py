@@ -9,7 +9,7 @@ from .setup import OMIT, Key, Option, Setup
 from .table import Engine, Suspect
 
 # Below a table's suspects, which start at 1. A setting that switches one of those off is seldom at fault itself.
-WEIGHT, CAUTIOUS_WEIGHT = 0.5, 0.15
+WEIGHT, CAUTIOUS_WEIGHT = 1.8, 0.3
 # Their own flags may be what confines a server.
 _CONFINING = {"docker", "podman", "nerdctl", "apptainer", "singularity", "kubectl", "ssh", "sudo", "unshare", "bwrap"}
 _SUBCOMMANDS = {"serve", "server", "run", "start", "launch"}

@@ -6,6 +6,7 @@ from math import inf
 from ..judge.evidence import outputs_to_rule_out
 from ..records import Load, Trial
 from ..search.fault import FATAL, Fault
+from ..search.narrowing import NARROWING_MISS, Narrowing
 from ..words import Health, Outcome, Way, Why
 from .concluding import concluded
 from .examining import Scrutiny, burst, closing_test, growing, self_test, solo_pass, until_verdict
@@ -15,7 +16,7 @@ from .sweeping import PROBE_TOKENS
 
 _OTHER_LOAD_MISS, _OTHER_LOAD_BURSTS = 0.1, 2
 _SHORT_PROBE_TOKENS = 20
-_CUT_LOAD_BURSTS = 4
+_CUT_LOAD_BURSTS, _MOST_TRIES = 4, 16
 _REFUSALS = ("HTTP 400", "HTTP 404", "HTTP 413", "HTTP 422")
 _GLANCE = 30  # steps a burst, which buys much scoring and nothing else
 _FIX_READING = 52  # steps an output: all of a short one, and a third of the long ones
@@ -71,7 +72,9 @@ class Chase:
                 and (blind or history.never_batched or self._is_refused(history))
             ):
                 return
-            yield from burst(history, load, scrutiny or scrutiny_for(fault), growing(len(bursts)))
+            yield from burst(
+                history, load, scrutiny or scrutiny_for(fault), growing(len(bursts) + len(everything) // 4)
+            )
 
     def _is_refused(self, history: History) -> bool:
         """A setup that turns down the very requests that bring the fault has not been tested."""
@@ -95,6 +98,24 @@ class Chase:
         return _fault_gone(trial, needed=outputs_to_rule_out(history.rule_out) if self.full else 0)
 
 
+@dataclass(frozen=True)
+class Narrow:
+    """Where damage lasts, each launch tries fewer shapes for as long as it stays clean."""
+
+    fault: Fault
+    narrowing: Narrowing
+
+    def steps(self, history: History) -> Steps:
+        for _ in range(_MOST_TRIES):
+            if history.corrupt or not (load := self.narrowing.with_launch(history.bursts()).next()):
+                return
+            yield from Chase(self.fault.under(load), NARROWING_MISS).steps(history)
+
+    def conclusion(self, history: History) -> Trial:
+        last = history.bursts()[-1].load if history.burst_count else self.fault.load
+        return Chase(self.fault.under(last), NARROWING_MISS).conclusion(history)
+
+
 def _fault_gone(trial: Trial, needed: int) -> Trial:
     """Chasing asks less than "healthy" does: only that the evidence which showed the fault is absent."""
     verdict, sent = trial.verdict, sum(one.size for one in trial.bursts)
@@ -106,7 +127,8 @@ def _fault_gone(trial: Trial, needed: int) -> Trial:
 
 
 def scrutiny_for(fault: Fault) -> Scrutiny:
-    return Scrutiny(inf if fault.fluent else _GLANCE * (fault.way is Way.SCORE), thorough=False, once_hit=0)
+    worth_a_glance = fault.way is Way.SCORE and not FATAL.issuperset(fault.symptoms)
+    return Scrutiny(inf if fault.fluent else _GLANCE * worth_a_glance, thorough=False, once_hit=0)
 
 
 def _scrutiny_of_a_fix(history: History, load: Load) -> Scrutiny:
@@ -121,7 +143,7 @@ def prepare(history: History, fault: Fault, load: Load) -> Steps:
         yield from self_test(history, 1, PROBE_TOKENS if fault.stays else _SHORT_PROBE_TOKENS, best=fault.way)
     if fault.lingers and history.way is not Way.SCORE:
         yield from solo_pass(history, load)
-    glance = replace(scrutiny_for(fault), steps=_GLANCE * (fault.fluent or fault.way is Way.SCORE))
+    glance = replace(scrutiny_for(fault), steps=min(_GLANCE, scrutiny_for(fault).steps))
     for earlier in fault.lead_in:
         if not history.corrupt:
             yield from burst(history, earlier, glance)

@@ -1,8 +1,11 @@
 """The moves that every policy shares: the self-test, a burst, and asking the idle server about its outputs."""
 
 import random
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from math import inf
 
 from ..judge.evidence import outputs_to_rule_out
@@ -11,6 +14,7 @@ from ..records import Load, Output, Request
 from ..words import Extent, Kind, Way, Why
 from .costs import SHORT_OUTPUT, reading_steps
 from .history import History
+from .selftest import is_readable
 from .steps import Reread, Reset, Retest, SelfTest, Send, Solo, Steps
 
 _MIN_WAVES = 6
@@ -89,21 +93,29 @@ def examine(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> 
     among = outputs if history.corrupt else history.outputs
     asked: set[int] = set()
     unread: list[Output] | None = None
-    spent, part = 0.0, 1
-    while spent < scrutiny.once_hit or not _hit(history, among):
-        if suspects := _suspects(history, among, asked)[:part]:
-            asked.update(output.id for output in suspects)
-            spent += sum(reading_steps(output, history.way) for output in suspects)
-            yield from _settle(history, suspects)
+    left, fewest = scrutiny.once_hit, 1
+    while left > 0 or not _hit(history, among):
+        if suspects := _suspects(history, among, asked):
+            part, cost = _part(suspects, lambda output: reading_steps(output, history.way), left, fewest)
+            asked.update(output.id for output in part)
+            yield from _settle(history, part)
         else:
-            if unread is None:
-                unread = _worth_reading(history, outputs, scrutiny)
-            if not (some := unread[: part + 1]):
+            unread = _worth_reading(history, outputs, scrutiny) if unread is None else unread
+            if not unread:
                 return
-            del unread[: part + 1]
-            spent += sum(_reading_steps(history, output) for output in some)
-            yield from _read(history, some, scrutiny)
-        part *= 2
+            part, cost = _part(unread, partial(_reading_steps, history), left, fewest + 1)
+            unread = unread[len(part) :]
+            yield from _read(history, part, scrutiny)
+        left, fewest = left - cost, fewest * 3
+
+
+def _part(
+    outputs: Sequence[Output], steps_for: Callable[[Output], float], steps: float, fewest: int
+) -> tuple[Sequence[Output], float]:
+    """As many as some steps pay for, and what they cost."""
+    totals = list(accumulate(map(steps_for, outputs)))
+    count = min(len(outputs), max(fewest, bisect_right(totals, steps)))
+    return outputs[:count], totals[count - 1]
 
 
 def _hit(history: History, outputs: Sequence[Output]) -> bool:
@@ -123,9 +135,10 @@ def _settle(history: History, suspects: Sequence[Output]) -> Steps:
 
 
 def _worth_reading(history: History, outputs: Sequence[Output], scrutiny: Scrutiny) -> list[Output]:
-    if history.corrupt and not history.fluent and history.way is not Way.SCORE:
-        return []  # signs show this fault, and reading is dear
-    return _affordable(history, [output for output in outputs if _is_unread(history, output)], scrutiny.steps)
+    unread = [output for output in outputs if _is_unread(history, output)]
+    if history.corrupt and not history.fluent:  # signs show this fault, and only scoring is cheap
+        unread = list(filter(is_readable, unread)) if history.way is Way.SCORE else []
+    return _affordable(history, unread, scrutiny.steps)
 
 
 def _reading_steps(history: History, output: Output) -> float:
