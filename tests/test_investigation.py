@@ -51,6 +51,7 @@ def test_a_server_broken_even_alone_is_isolated():
     assert (conclusion.summary["threshold"], conclusion.causes) == (1, [["--b"]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     [
@@ -163,6 +164,7 @@ def resumed(name):
     return bl.Investigation(shutil.copy("run/case.yaml", "case.yaml"), "run")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "old_trials"), [("format-1-unfinished", 3), ("format-1-finished", 8)])
 def test_a_format_1_search_resumes_with_its_trials_as_hints(name, old_trials, capsys):
     case = resumed(name)

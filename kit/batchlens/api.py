@@ -26,7 +26,8 @@ from .trials.hosts import HttpHost, conduct, referee_at
 from .trials.masked import masked
 from .trials.refereeing import refereed
 from .trials.sweeping import Sweep
-from .views.results import Run, Table, Triage
+from .views.results import Table, Triage
+from .views.runs import Run
 from .views.text import Progress
 from .words import Outcome
 

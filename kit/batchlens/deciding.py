@@ -137,7 +137,8 @@ class Decider:
     def findings(self) -> Findings:
         runner = self._runner
         trials = list(runner.trials)
-        return Findings(runner.masked_options(), trials, self.board.held, runner.hints, runner.budget_spent)
+        fixed = list(runner.masked_fixed())
+        return Findings(runner.masked_options(), trials, self.board.held, runner.hints, runner.budget_spent, fixed)
 
     def _finished(self) -> bool:
         """Whether the sweep, and the search that it calls for, have both come to an end."""

@@ -18,7 +18,8 @@ from .trials.pulse import Say
 from .trials.runner import Runner
 from .views.options import Options, Preflight
 from .views.reproducing import REPRODUCER, TRAFFIC, failing_burst, origin, reproducer, traffic_file
-from .views.results import Conclusion, Run, Trials
+from .views.results import Conclusion, Trials
+from .views.runs import Run
 from .views.sentences import reason
 from .views.text import Progress
 from .words import Health, Outcome, Purpose, Why
@@ -70,7 +71,7 @@ class Investigation:
         options = self._runner.masked_options()
         rows = [{"option": o.name, "to switch it off": o.undoing(), "needs": ", ".join(o.needs)} for o in options]
         rows = [{key: row[key] for key in row if any(other[key] for other in rows)} for row in rows]
-        return Options(list(rows), fixed=self._fixed())
+        return Options(list(rows), fixed=self._runner.masked_fixed())
 
     @property
     def trials(self) -> Trials:
@@ -78,7 +79,7 @@ class Investigation:
 
     def preflight(self) -> Preflight:
         """What is wrong with the case on its face, and which settings are held fixed. It launches nothing."""
-        return Preflight(check_case(self._case) if self._case else [], self._fixed())
+        return Preflight(check_case(self._case) if self._case else [], self._runner.masked_fixed())
 
     def sweep(self) -> Run:
         """Is the damage real, and from what concurrency?"""
@@ -184,11 +185,6 @@ class Investigation:
         """A trial's outputs, by its number."""
         capture = self._runner.capture(f"{trial:04}" if isinstance(trial, int) else trial.id)
         return Run(capture, self.replay, () if capture.trial.purpose is Purpose.SWEEP else self._runner.swept())
-
-    def _fixed(self) -> dict[str, str]:
-        # A config may use keys as the names in a block.
-        mask = self._case.redactor.prose if self._case else str
-        return {mask(name): reason for name, reason in self.board.fixed.items()}
 
     def _smallest_failure(self) -> Trial:
         sweep = self._runner.sweep_trial()

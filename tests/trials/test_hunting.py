@@ -55,6 +55,7 @@ def test_the_trigger_is_named_in_the_launch_that_found_it_and_trials_replay_it()
     assert all(trial.off and burst.load.shape == "cancelled" for trial in later for burst in trial.bursts)
 
 
+@pytest.mark.slow
 def test_a_trigger_of_two_shapes():
     with hunting(world(lambda moment: moment.joined and "json" in moment.features, rates=[1])) as case:
         assert case.sweep().trigger == ["json", "staggered"]
@@ -65,14 +66,16 @@ def test_the_lightest_shape_that_does_it_is_named():
         assert case.sweep().trigger == ["staggered"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lasting", [{"sticky": True}, {"symptom": "crash"}])
-def test_damage_that_lasts_gets_a_launch_for_each_try(lasting):
+def test_damage_that_lasts_is_narrowed_in_new_launches(lasting):
     with hunting(world(beside_a_cancelled_one, **lasting)) as case:
         conclusion = case.isolate()
     assert (conclusion.trigger, conclusion.causes) == (["cancelled"], [["--b"]])
     assert conclusion.trials.by("trigger").trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sticky", [False, True])
 def test_trials_outlast_a_fault_that_comes_late(sticky):
     with hunting(world(lambda moment: moment.served >= 250, sticky=sticky)) as case:
@@ -156,6 +159,7 @@ def test_a_second_cause_that_needs_the_whole_prompt_is_found_behind_one_that_doe
     assert conclusion.findings.sweep.load.prompt_share < 1 and sorted(conclusion.causes) == hidden.answer()
 
 
+@pytest.mark.slow
 def test_a_shape_that_spoils_the_server_for_all_later_traffic_is_not_taken_for_uptime():
     def after_a_cancellation(moment):
         return beside_a_cancelled_one(moment) or any(flight.cancelled for flight in moment.earlier)

@@ -135,6 +135,7 @@ def test_penalties_make_margins_meaningless_so_solo_runs_decide(flags, request_f
     assert (run.verdict, run.capture.trial.way) == ("healthy", "solo run")
 
 
+@pytest.mark.slow
 def test_a_referee_reads_for_a_server_that_cannot_and_gets_no_key_of_its(log, monkeypatch):
     monkeypatch.setenv("BATCHLENS_API_KEY", "the-servers-key")
     fault = "--causes always --symptom 'wrong tokens' --onset 30 40 --noise 0.1 --no-logprobs"
@@ -171,6 +172,7 @@ def test_a_server_that_turns_into_another_model_does_not_vouch_for_itself():
     assert run.verdict != "healthy"
 
 
+@pytest.mark.slow
 def test_a_long_queue_that_moves_is_no_hang():
     requests = workload_from({}, 16).requests(Load(40), 0)
     with bl.launch(f"{MOCK} --serial --pace 0.004") as server:

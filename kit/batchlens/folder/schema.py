@@ -37,6 +37,7 @@ class Index(_Stored):
     note: str
     options: list[StoredOption]
     held: list[str]
+    fixed: dict[str, str] = {}
     superseded: list[str]
     retired: list[str] = []
     budget_spent: bool = False

@@ -70,7 +70,7 @@ class Runner:
         if index is None:
             raise InputError(f"{self.store.folder} is not an investigation: it has no investigation.json")
         options = tuple(option.loaded() for option in index.options)
-        self.board = Switchboard(Setup(("(recorded)",)), Engine(), options, held=tuple(index.held))
+        self.board = Switchboard(Setup(("(recorded)",)), Engine(), options, held=tuple(index.held), fixed=index.fixed)
         self.trials = [trial for trial in stored if trial.id not in index.superseded]
         self.about: dict[str, str] = {"workload": index.workload, "note": index.note}
         self._was_spent = index.budget_spent
@@ -166,6 +166,7 @@ class Runner:
             **self.about,
             "options": [asdict(option) for option in self.masked_options()],
             "held": self.board.held,
+            "fixed": self.masked_fixed(),
             "superseded": [trial.id for trial in self.store.trials() if trial.id not in applying],
             "retired": sorted(self._retired),
             "budget_spent": self.budget_spent,
@@ -188,6 +189,11 @@ class Runner:
     def masked_options(self) -> list[Option]:
         mask = self.case.redactor.value if self.case else lambda value, _: value
         return [replace(o, off=tuple((key, mask(value, key[-1])) for key, value in o.off)) for o in self.board.options]
+
+    def masked_fixed(self) -> dict[str, str]:
+        # A config may use keys as the names in a block.
+        mask = self.case.redactor.prose if self.case else str
+        return {mask(name): reason for name, reason in self.board.fixed.items()}
 
     def masked(self, setup: Setup) -> Setup:
         assert self.case

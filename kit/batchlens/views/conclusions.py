@@ -37,6 +37,7 @@ class Findings:
     held: Sequence[str] = ()
     hints: Sequence[Trial] = ()
     budget_spent: bool = False
+    fixed: Sequence[str] = ()
     sweep: Trial | None = field(init=False)
     answer: Answer | None = field(init=False)
 
@@ -101,8 +102,14 @@ class Findings:
             advice = held or ["Give launch commands as `failing` and `working`."]
             return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
+            others = [name for name in self.fixed if name not in self.held]
+            fixed = [f"No trial changed {listed(others)}; `options` says why."] if others else []
             but = f" but {listed(answer.required)}, which it cannot be tested without," if answer.required else ","
-            return [f"No option explains the fault: the safe setup, with every option off{but} fails too.", *held]
+            return [
+                f"No option explains the fault: the safe setup, with every option off{but} fails too.",
+                *held,
+                *fixed,
+            ]
         if self.search.not_reproduced:
             return [
                 "The failing setup did not fail again, under a trial's traffic or under the sweep's. "

@@ -9,7 +9,7 @@ import ipywidgets as widgets
 from ..inputs import InputError
 from ..records import Trial
 from ..setups.options import Switchboard
-from .results import KINDS, Pair, Run
+from .runs import KINDS, Pair, Run
 from .text import card
 
 _PAGE = 4

@@ -38,6 +38,7 @@ def private_findings(findings: Findings) -> Findings:
         held,
         [_trial(hint, names) for hint in findings.hints],
         findings.budget_spent,
+        [name for name in findings.fixed if _FLAG.fullmatch(name)],
     )
 
 

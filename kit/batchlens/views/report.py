@@ -10,7 +10,8 @@ from ..records import Trial
 from ..servers.logs import why_it_failed
 from . import plots
 from .private import private_findings, private_workload
-from .results import Conclusion, Pair, Run
+from .results import Conclusion
+from .runs import Pair, Run
 from .sentences import reason
 from .text import render
 

@@ -1,47 +1,37 @@
 """What the kit's calls return. Each result prints, draws itself in a notebook, and gives a DataFrame."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from statistics import median
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from ..inputs import InputError
-from ..judge.continuation import shared_length
-from ..records import Capture, Finding, Label, Output, Trial
-from ..search.trigger import Trigger, trigger_of
+from ..records import Finding, Trial
 from ..setups.setup import Option, described
 from .conclusions import Findings
 from .sentences import reason
-from .text import card, printable, spreadsheet_cell
-from .triggers import trigger_sentence
+from .text import card, printable
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
     from .plots import Plot
 
-KINDS = ("same", "drift", "cannot tell", "corrupt", "error")
-_OTHERS = "other shapes"
 Row = dict[str, Any]
 
 
-def _plots() -> ModuleType:
+def plotting() -> ModuleType:
     from . import plots  # matplotlib and pandas take most of a second to import, which `check` should not pay
 
     return plots
 
 
-def _frame(rows: Sequence[Row]) -> "DataFrame":
+def as_frame(rows: Sequence[Row]) -> "DataFrame":
     from pandas import DataFrame
 
     return DataFrame(rows)
 
 
-def _aligned(rows: Sequence[Row]) -> str:
+def aligned(rows: Sequence[Row]) -> str:
     lines = (
         [list(rows[0]), *(["" if cell is None else str(cell) for cell in row.values()] for row in rows)] if rows else []
     )
@@ -56,196 +46,13 @@ class Table:
 
     @property
     def frame(self) -> "DataFrame":
-        return _frame(self.rows)
+        return as_frame(self.rows)
 
     def __repr__(self) -> str:
-        return printable(_aligned(self.rows)) or "(none)"
+        return printable(aligned(self.rows)) or "(none)"
 
     def _repr_html_(self) -> str:
         return card(("table", self.rows), ("replay", self.replay))
-
-
-@dataclass(repr=False)
-class Pair:
-    """An output beside its solo run."""
-
-    output: Output
-    label: Label
-    solo: Output | None
-
-    @property
-    def at(self) -> int | None:
-        return self.label.at
-
-    @property
-    def solo_at(self) -> int | None:
-        """Where the solo run parts from it, which may be at a harmless difference before any damage."""
-        if self.solo is None or self.solo.body.startswith(self.output.body) and self.label.at is None:
-            return None
-        return shared_length(self.output.body, self.solo.body)
-
-    def __repr__(self) -> str:
-        start = max(0, (self.at or 0) - 100)
-        lines = [f"{self.label.kind}: {self.label.reason}"]
-        if self.solo:
-            lines.append(f"  alone:      {'…' if start else ''}{self.solo.body[start : start + 300]!r}")
-        lines.append(f"  under load: {'…' if start else ''}{self.output.body[start : start + 300]!r}")
-        if self.label.expected:
-            lines.append(f"  at token {self.label.onset} the idle server would have written {self.label.expected!r}")
-        return printable("\n".join(lines))
-
-    def _repr_html_(self) -> str:
-        return card(("pair", self))
-
-
-@dataclass(repr=False)
-class Run:
-    """Outputs, their labels and the verdict on them."""
-
-    capture: Capture
-    replay: bool = False
-    borrowed: Sequence[Output] = ()
-
-    @property
-    def verdict(self) -> str:
-        return self.capture.trial.verdict.kind
-
-    @property
-    def reason(self) -> str:
-        return reason(self.capture.trial.verdict)
-
-    @property
-    def threshold(self) -> int | None:
-        return self.capture.trial.verdict.threshold
-
-    @cached_property
-    def _trigger(self) -> Trigger | None:
-        return trigger_of([self.capture.trial])
-
-    @property
-    def trigger(self) -> list[str] | None:
-        """The shapes that a sweep's fault needs."""
-        return self._trigger.names if self._trigger else None
-
-    @property
-    def _told(self) -> str:
-        says_more = self._trigger and (self._trigger.names or self._trigger.spares_powers_of_two)
-        return f"{self.reason} {trigger_sentence(self._trigger)}" if self._trigger and says_more else self.reason
-
-    @property
-    def symptoms(self) -> list[str]:
-        return list(self.capture.trial.verdict.symptoms)
-
-    @cached_property
-    def outputs(self) -> "DataFrame":
-        """One row a request."""
-        return _frame(
-            [
-                {"concurrency": output.concurrency, "label": label.kind, "corrupt": label.kind == "corrupt"}
-                | {name: getattr(label, name) for name in ("symptom", "reason", "at", "onset", "margin", "source")}
-                | {"margins": reading.margins if (reading := self.capture.readings.get(output.id)) else None}
-                | vars(output)
-                for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
-            ]
-        )
-
-    @property
-    def frame(self) -> "DataFrame":
-        return self.outputs
-
-    def to_csv(self, path: str | Path) -> None:
-        """Cells that a spreadsheet would run as formulas get a leading apostrophe."""
-        table = self.outputs.drop(columns=["logprobs", "margins", "fields", "prompt_token_ids", "token_ids"]).map(
-            spreadsheet_cell
-        )
-        table.to_csv(path, index=False, encoding="utf-8-sig", errors="replace")
-
-    @cached_property
-    def pairs(self) -> list[Pair]:
-        # A confirming solo run may be cut short, and then the whole borrowed one reads better.
-        alone = sorted([*self.borrowed, *reversed(self.capture.outputs)], key=lambda output: output.max_tokens or 0)
-        solos = {output.key: output for output in alone if output.solo}
-        solos.pop(None, None)
-        return [
-            Pair(output, label, None if output.solo else solos.get(output.key))
-            for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
-        ]
-
-    def example(self, label: str = "corrupt", number: int = 0) -> Pair:
-        """The nth clearest output with a label or a symptom, beside its solo run."""
-        matching = [pair for pair in self.pairs if label in (pair.label.kind, pair.label.symptom)]
-        if number >= len(matching):
-            raise InputError(f"there is no example {number} among the {len(matching)} outputs labelled {label!r}")
-        return sorted(matching, key=lambda pair: pair.label.chance)[number]
-
-    @cached_property
-    def _by_level(self) -> dict[tuple[int, str], list[Pair]]:
-        groups = defaultdict(list)
-        for pair in self.pairs:
-            groups[self._row_of(pair.output.concurrency or 0, pair.output.shape)].append(pair)
-        return dict(sorted(groups.items(), key=lambda item: (item[0][1] != "plain", item[0][1] == _OTHERS, item[0])))
-
-    @cached_property
-    def _own_rows(self) -> set[str] | None:
-        """A hunt has dozens of mixtures. Only the first shape and the trigger then get rows of their own."""
-        trial = self.capture.trial
-        if not any(len(burst.load.shapes) > 1 for burst in trial.bursts):
-            return None
-        return {"plain", trial.bursts[0].load.shape, *([trial.load.shape] if trial.load else [])}
-
-    def _row_of(self, level: int, shape: str) -> tuple[int, str]:
-        if level == 1 and self.capture.trial.bursts:
-            return 1, "plain"
-        if self._own_rows is None or shape in self._own_rows:
-            return level, shape
-        return self._top, _OTHERS
-
-    @cached_property
-    def _top(self) -> int:
-        return max(burst.load.concurrency for burst in self.capture.trial.bursts)
-
-    @cached_property
-    def levels(self) -> list[Row]:
-        rows = []
-        shaped = any(shape != "plain" for _, shape in self._by_level)
-        for (level, shape), pairs in self._by_level.items():
-            kinds: Counter[str] = Counter(pair.label.kind for pair in pairs)
-            row: Row = {"concurrency": level or "under load"} | ({"shape": shape} if shaped else {})
-            bursts = [
-                b for b in self.capture.trial.bursts if self._row_of(b.load.concurrency, b.load.shape) == (level, shape)
-            ]
-            if self.capture.trial.bursts:
-                row["reached"] = max((burst.batched or burst.in_flight for burst in bursts), default=1)
-            rows.append(row | {"outputs": len(pairs)} | {kind: kinds[kind] for kind in KINDS})
-        return rows
-
-    def speeds(self) -> list[Row]:
-        """Latency and throughput at each level, from whole answers at full length."""
-        rows: dict[int, Row] = {}
-        first = next((output.shape for output in self.capture.outputs if not output.solo), "plain")
-        full = max((output.max_tokens or 0 for output in self.capture.outputs if output.shape == first), default=0)
-        for (level, _), pairs in self._by_level.items():
-            timed = [o for o in (p.output for p in pairs) if o.ended and not o.error and (o.max_tokens or 0) == full]
-            spans = sorted((output.started or 0, output.ended or 0) for output in timed)
-            busy = until = 0.0
-            for started, ended in spans:
-                busy, until = busy + max(0, ended - max(started, until)), max(until, ended)
-            if busy:
-                tokens = sum(output.counted_tokens or 0 for output in timed)
-                latency = median(ended - started for started, ended in spans)
-                rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
-        return list(rows.values())
-
-    def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> "Plot":
-        data = self.levels if kind == "rates" else {"this setup": self.speeds()} if kind == "speed" else self.capture
-        plot: Plot = getattr(_plots(), kind)(data)
-        return plot
-
-    def __repr__(self) -> str:
-        return printable(f"{self.verdict}: {self._told}\n{_aligned(self.levels)}".strip())
-
-    def _repr_html_(self) -> str:
-        return card(("verdict", self.verdict, self._told), ("table", self.levels), ("replay", self.replay))
 
 
 @dataclass(repr=False)
@@ -282,19 +89,19 @@ class Trials:
 
     @property
     def frame(self) -> "DataFrame":
-        return _frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
+        return as_frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
 
     def by(self, *purposes: str) -> "Trials":
         """Those run by some calls: sweep, trigger, control, toggle, isolate, shrink or by hand."""
         return Trials(self.options, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
 
     def plot(self) -> "Plot":
-        plot: Plot = _plots().options_by_trials(self.options, self.trials)
+        plot: Plot = plotting().options_by_trials(self.options, self.trials)
         return plot
 
     def __repr__(self) -> str:
         shown = [{key: row[key] for key in list(row)[:6]} for row in self.rows]
-        return printable(_aligned(shown))
+        return printable(aligned(shown))
 
     def _repr_html_(self) -> str:
         return card(("trials", self.options, self.rows), ("replay", self.replay))
@@ -339,7 +146,7 @@ class Conclusion:
 class Triage(list[Finding]):
     @property
     def frame(self) -> "DataFrame":
-        return _frame([vars(finding) for finding in self])
+        return as_frame([vars(finding) for finding in self])
 
     def __repr__(self) -> str:
         return printable("\n".join(f"{n}. {finding}" for n, finding in enumerate(self, 1))) or "Nothing was found."
