@@ -13,6 +13,7 @@ FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
 _PARTLY_TRIED = 0.6
 _MOST_BURSTS, _TIMES_THE_HUNT = 300, 5
 _WORTH_WARMING_UP = 0.1  # the chance that the bursts before the first damage were clean by luck
+_SOME_TIME = 64  # requests
 _PAST_THE_WARM_UP = 1.2
 
 
@@ -56,7 +57,7 @@ class Fault:
     def exposed_in(self, burst: Burst) -> float:
         """The outputs in which this fault would have been seen."""
         if FATAL.issuperset(self.symptoms):
-            return burst.size  # a server that refuses a request has survived it
+            return burst.exposed + burst.errors  # a server that refuses a request has survived it
         return burst.examined(self.fluent)
 
     def is_warm(self, served: int) -> bool:
@@ -118,7 +119,9 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     best = narrowing(trials).load if since_the_sweep(trials, Purpose.TRIGGER) else sweep.load
     loads, full_loads = _loads(best, sweep, corrupt), _full_loads(best, sweep)
     first_damage = min((0 if trial.bursts[0].damaged else trial.warm_up for trial in corrupt), default=0)
-    luck = _luck(best, corrupt, first_damage, fluent)
+    # Any few bursts may be clean by luck, and leaving them out would make the fault look commoner than it is.
+    came_late = first_damage >= _SOME_TIME
+    luck = _luck(best, corrupt, first_damage, fluent) if came_late else 1.0
     lingers = any(trial.lingers for trial in corrupt)
     lasts = _lasts(sweep) or lingers
     warm_up = first_damage if luck < _WORTH_WARMING_UP or lasts else 0
@@ -130,7 +133,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     return Fault(
         loads=loads,
         full_loads=full_loads,
-        rates={load: _rate(load, corrupt, warm_up, fluent) for load in (*loads, *full_loads)},
+        rates={load: _rate(load, corrupt, warm_up * came_late, fluent) for load in (*loads, *full_loads)},
         onsets=[onset for trial in corrupt for onset in trial.onsets],
         symptoms=sweep.verdict.symptoms,
         fluent=fluent,

@@ -99,10 +99,13 @@ class Narrowing:
     def _cheapest(self, owed: Sequence[Shapes]) -> list[Shapes]:
         names = [name for name in SHAPES if name in self._smallest]
         if self._lasts:  # a try that fails costs a launch, and a clean one does not
-            singles = sorted(names, key=lambda name: (SHAPES[name].dear, len(SHAPES[name].includes)))
+            singles = sorted(names, key=lambda name: (SHAPES[name].dear, self._passed_earlier(name)))
             return [frozenset(), *(with_included([name]) for name in singles)]
         # Once the dear shapes are gone, the other tries are cheap.
         return [rest for name in names if SHAPES[name].dear and (rest := self._smallest - {name}) in owed]
+
+    def _passed_earlier(self, name: str) -> int:
+        return sum(name in with_included(burst.load.shapes) and not burst.damaged for burst in self._launches[0])
 
     def _most_telling(self) -> Iterator[Shapes]:
         options = [Option(name, (), tuple(SHAPES[name].includes)) for name in sorted(self._all)]

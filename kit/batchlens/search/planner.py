@@ -16,7 +16,7 @@ SURE = 0.985
 STEERING_MISS, PROOF_MISS = 0.04, 0.01
 _WORTH_LAUNCHING = 0.02
 _PROOF_BITS = 0.5
-_EXPLAINS_NOTHING = 1e-4
+_EXPLAINS_NOTHING, _SURELY_REQUIRED = 1e-4, 0.9
 _HYPOTHESES_PROVED = 60
 
 
@@ -91,6 +91,8 @@ class Planner:
 
     def _launchable(self, on: int, grow: bool) -> int | None:
         """The nearest setup that is not known to be refused."""
+        if grow:
+            on |= sum(1 << index for index, chance in enumerate(self.required) if chance > _SURELY_REQUIRED)
         while on in self.refused:
             broken = [(p, a, b) for rules in self.rules for (a, b), p in rules.items() if on & a == a and not on & b]
             broken = [rule for rule in broken if grow or rule[1]]
@@ -154,7 +156,11 @@ class Planner:
             None if fix is None else self.names(self.all ^ fix),
             complete,
             suspicion,
-            [option.name for option, chance in zip(self.options, self.required, strict=True) if chance > SURE],
+            [
+                option.name
+                for option, chance in zip(self.options, self.required, strict=True)
+                if chance > _SURELY_REQUIRED
+            ],
         )
 
     def launches_left(self) -> int:

@@ -10,7 +10,7 @@ from ..records import Burst
 _STRUCK = np.array([1, 0.8, 0.6, 0.4, 0.25, 0.12, 0.05])[:, None]
 _RATES = np.geomspace(0.001, 0.99, 48)
 _PRIOR = np.log(np.outer([0.7, 0.05, 0.05, 0.05, 0.05, 0.05, 0.05], np.full(len(_RATES), 1 / len(_RATES))))
-_TWO_RATES = 0.1
+_TWO_RATES = 0.04
 # Under other options the same fault may be much rarer.
 _RARER, _RARER_PRIOR = 0.25, 0.02
 

@@ -9,7 +9,6 @@ from ..traffic.shapes import SHAPES, without_included
 from .fault import Fault, last_sweep, measured, narrowing
 
 _NO_LUCK = 0.005
-_SOME_TIME = 64  # requests
 LEVEL_MISS = 0.05  # how likely a level that is said to pass may only have been lucky
 _POINTED_TO = 4.0  # times as likely a suspect
 
@@ -49,7 +48,7 @@ def trigger_of(trials: Sequence[Trial]) -> Trigger | None:
     return Trigger(
         shapes=[name for name in SHAPES if name in shapes],
         narrowed=search.done and not fault.lead_in,
-        after=fault.warm_up if fault.luck < _NO_LUCK and fault.warm_up >= _SOME_TIME else 0,
+        after=fault.warm_up if fault.luck < _NO_LUCK else 0,
         replayed=bool(fault.lead_in),
         failed=failed,
         passed=sorted(level for level in levels if level not in failed and _is_clean(levels[level], fault)),

@@ -10,7 +10,7 @@ from . import extras
 from .prompts import Prompt, diary, opened_with, rough_tokens, shortened
 
 _MIXED_TOKENS = (5000, 600, 2500, 1200)  # past the usual sizes of a prefill chunk
-_PREFIX_WORDS, _BLOCK = (48, 240, 440), 16
+_PREFIX_WORDS, _BLOCK, _OPENINGS = (48, 240, 440), 16, 3
 _LONG_TOKENS, _REASONED_TOKENS = 400, 2000
 _CROWDED_TOKENS, _MOST_CROWDED_TOKENS = 2500, 16_000  # a request: where the cache's size is unknown, and at most
 _USUAL_CONTEXT, _SPARE_TOKENS = 4096, 512
@@ -74,8 +74,8 @@ def crowded(prompts: Prompts, scene: Scene) -> Prompts:
 
 
 def prefix(prompts: Prompts, scene: Scene) -> Prompts:
-    """The kit has no tokenizer, so openings a word apart find the block boundaries."""
-    words = diary(1.5 * max(_PREFIX_WORDS), "prefix").split(" ")
+    """The kit has no tokenizer, so openings a word apart, in several wordings, find the block boundaries."""
+    words = diary(1.5 * max(_PREFIX_WORDS), scene.draw.randrange(_OPENINGS)).split(" ")
     opened = []
     for index, prompt in enumerate(prompts):
         count = scene.share * _PREFIX_WORDS[-1 - index // 2 % len(_PREFIX_WORDS)] + scene.draw.randrange(_BLOCK)

@@ -102,7 +102,7 @@ class Findings:
             advice = held or ["Give launch commands as `failing` and `working`."]
             return ["There are no options to toggle.", *advice] * no_options
         if answer.complete and not answer.proven:
-            others = [name for name in self.fixed if name not in self.held]
+            others = [name for name in self.fixed if name not in (*self.held, "--host", "--port")]
             fixed = [f"No trial changed {listed(others)}; `options` says why."] if others else []
             but = f" but {listed(answer.required)}, which it cannot be tested without," if answer.required else ","
             return [
