@@ -8,6 +8,7 @@ import zlib
 
 from .by_hand import PICTURE, TOOLS, crowd, served
 from .scenario import LLAMACPP, MTP, OTHER, SGLANG, TRTLLM, VLLM, Scenario
+from .tuning_more import MORE
 
 SALAD, FLUENT = "mixed scripts", "wrong tokens"
 _TOOL_RESULT = {"messages": [{"role": "user", "content": "Look it up."}, {"role": "tool", "content": "17"}], **TOOLS}
@@ -345,4 +346,5 @@ TUNING = [
         assumed="the rate, the length of the opening, and that the launch flag cures it as the request field does",
         permitting=("--lora",),
     ),
+    *MORE,
 ]
