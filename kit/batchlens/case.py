@@ -24,7 +24,8 @@ from .setups.settings import config_flag, reading_config
 from .setups.setup import Setup
 from .setups.table import Engine, engine_of, named_engine, release
 from .setups.words import expanded, plain, split_command, variable_text
-from .traffic.keys import levels_from, workload_from
+from .traffic.keys import hunt_from, levels_from, workload_from
+from .traffic.rounds import Hunt
 from .traffic.rows import TEXT_COLUMNS
 from .traffic.shapes import SHAPES
 from .traffic.workload import Workload
@@ -102,14 +103,6 @@ class Budget:
 
 
 @dataclass(frozen=True)
-class Hunt:
-    """The least that it lasts."""
-
-    requests: int = 600  # some servers go bad only after 500
-    seconds: float | None = None  # None for as long as the launch took
-
-
-@dataclass(frozen=True)
 class Case:
     failing: Setup
     engine: Engine
@@ -166,7 +159,7 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
     levels = levels_from(keys.concurrency)
     setups = [vars(as_sent(setup)) for setup in (failing, working) if setup]
     shared = deployment.keys() == {"url"}  # it may have other users
-    hunt = _hunt(not shared and not keys.shapes if keys.hunt is None else keys.hunt)
+    hunt = hunt_from(not shared and not keys.shapes if keys.hunt is None else keys.hunt)
     return Case(
         failing=failing,
         engine=engine,
@@ -255,17 +248,6 @@ def _slurm_minutes(written: str) -> int:
             parts = {unit: int(count) for unit, count in match.groupdict("0").items()}
             return ceil(timedelta(**parts) / timedelta(minutes=1))
     raise InputError(f"slurm.time must be like 240 (minutes), 4:00:00 or 1-12 (days and hours), not {written!r}")
-
-
-def _hunt(given: bool | str | int) -> Hunt | None:
-    if isinstance(given, bool):
-        return Hunt() if given else None
-    amount = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) *(requests|s|sec\w*|m|min\w*|h|hours?)", str(given).strip())
-    if not amount:
-        raise InputError(f"hunt must be true, false, or like `30 minutes` or `5000 requests`, not {given!r}")
-    if amount[2] == "requests":
-        return Hunt(requests=int(float(amount[1])), seconds=0)
-    return Hunt(seconds=float(amount[1]) * {"s": 1, "m": 60, "h": 3600}[amount[2][0]])
 
 
 def read_budget(given: Any) -> Budget:

@@ -5,9 +5,10 @@ from statistics import median
 
 from .inputs import InputError, within
 from .records import Load, Trial
-from .search.fault import Fault, measured, narrowing, since_the_sweep
+from .search.fault import Fault, measured
 from .search.hints import Search
 from .search.planner import PROOF_MISS, Step
+from .search.swept import narrowing, since_the_sweep
 from .setups.options import Switchboard
 from .traffic.keys import MAX_CONCURRENCY
 from .traffic.smaller import fewer_requests, shorter_prompts

@@ -263,6 +263,9 @@ class Burst:
     read: float = 0  # those in which fluent damage would have been
     served: int = 0  # requests of any kind that the launch had answered before it
 
+    def reaches_past(self, served: int) -> bool:
+        return self.served + self.size > served
+
     def examined(self, fluent: bool) -> float:
         return self.read if fluent else self.exposed
 

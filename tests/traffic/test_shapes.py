@@ -4,12 +4,12 @@ from itertools import combinations, islice
 from os.path import commonprefix
 
 import pytest
-from batchlens.case import Hunt, read_case
+from batchlens.case import read_case
 from batchlens.inputs import InputError
 from batchlens.records import Load, Traits
 from batchlens.setups.table import POINTERS
 from batchlens.traffic.keys import workload_from
-from batchlens.traffic.rounds import swarm
+from batchlens.traffic.rounds import Hunt, swarm
 from batchlens.traffic.shapes import SHAPES, combined, with_included
 
 WORKLOAD = workload_from({}, 16)

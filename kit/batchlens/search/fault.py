@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from ..records import Burst, Load, Traits, Trial
 from ..traffic.shapes import with_included
 from ..words import Outcome, Purpose, Symptom, Way
-from .narrowing import Narrowing, found_load
 from .rates import Rate
+from .swept import cascades, damage_lasts, last_sweep, narrowing, since_the_sweep, up_to_the_fault
 
 FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
 _PARTLY_TRIED = 0.6
@@ -77,38 +77,6 @@ class Fault:
         return max([first, *(min(miss, _PARTLY_TRIED) for miss in others)])
 
 
-def last_sweep(trials: Sequence[Trial]) -> Trial | None:
-    return next((trial for trial in reversed(trials) if trial.purpose is Purpose.SWEEP), None)
-
-
-def since_the_sweep(trials: Sequence[Trial], purpose: Purpose) -> list[Trial]:
-    sweep = last_sweep(trials)
-    return [trial for trial in trials if sweep and trial.id > sweep.id and trial.purpose is purpose]
-
-
-def narrowing(trials: Sequence[Trial]) -> Narrowing:
-    """For trials whose sweep is corrupt."""
-    sweep = last_sweep(trials)
-    assert sweep
-    later = [trial for trial in since_the_sweep(trials, Purpose.TRIGGER) if trial.outcome is not Outcome.UNRESOLVED]
-    swept = _up_to_the_fault(sweep) if _went_bad(sweep) else sweep.bursts
-    return Narrowing([swept, *(trial.bursts for trial in later)], sweep.fluent, _lasts(sweep))
-
-
-def _lasts(sweep: Trial) -> bool:
-    return _cascades(sweep) or sweep.lingers or _went_bad(sweep)
-
-
-def _cascades(sweep: Trial) -> bool:
-    return sweep.verdict.stays_damaged or bool({Symptom.CRASH, Symptom.HANG}.intersection(sweep.verdict.symptoms))
-
-
-def _went_bad(sweep: Trial) -> bool:
-    """The workload passed, and failed after other traffic. Only a new launch can tell whether time did that."""
-    found = found_load(sweep.bursts)
-    return bool(sweep.load and not sweep.load.shapes and found.shapes and not sweep.bursts[0].load.shapes)
-
-
 def measured(trials: Sequence[Trial]) -> Fault | None:
     sweep = last_sweep(trials)
     if sweep is None or sweep.load is None:
@@ -123,13 +91,13 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     came_late = first_damage >= _SOME_TIME
     luck = _luck(best, corrupt, first_damage, fluent) if came_late else 1.0
     lingers = any(trial.lingers for trial in corrupt)
-    lasts = _lasts(sweep) or lingers
+    lasts = damage_lasts(sweep) or lingers
     warm_up = first_damage if luck < _WORTH_WARMING_UP or lasts else 0
     swept = [burst for burst in sweep.bursts if burst.load.shapes >= best.shapes]
     lead_in = []
     # The failing setup passed a trial, so the fault needs something that came earlier in the sweep.
     if any(control.outcome is Outcome.CLEAN for control in since_the_sweep(trials, Purpose.CONTROL)):
-        lead_in, warm_up = [burst.load for burst in _up_to_the_fault(sweep)], max(first_damage, 1)
+        lead_in, warm_up = [burst.load for burst in up_to_the_fault(sweep)], max(first_damage, 1)
     return Fault(
         loads=loads,
         full_loads=full_loads,
@@ -146,7 +114,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         warm_up=warm_up,
         luck=luck,
         lead_in=lead_in,
-        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(_up_to_the_fault(sweep))),
+        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(up_to_the_fault(sweep))),
         margin_limit=sweep.verdict.margin_limit,
     )
 
@@ -186,11 +154,11 @@ def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> R
     """From bursts at least as heavy; or, if none of those has failed, from lighter ones."""
 
     def failing_among(is_alike: Callable[[Load], bool]) -> list[list[Burst]]:
-        alike = [[b for b in trial.bursts if is_alike(b.load) and b.served + b.size > warm_up] for trial in corrupt]
+        alike = [[b for b in trial.bursts if is_alike(b.load) and b.reaches_past(warm_up)] for trial in corrupt]
         return [bursts for bursts in alike if any(burst.damaged for burst in bursts)]
 
     failing = failing_among(lambda other: other.covers(load)) or failing_among(load.covers)
-    return Rate(*failing, fluent=fluent, cascades=any(map(_cascades, corrupt)))
+    return Rate(*failing, fluent=fluent, cascades=any(map(cascades, corrupt)))
 
 
 def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool) -> float:
@@ -198,14 +166,8 @@ def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool)
         burst.examined(fluent)
         for trial in corrupt
         for burst in trial.bursts
-        if burst.served + burst.size <= first_damage
+        if not burst.reaches_past(first_damage)
         and burst.load.concurrency == load.concurrency
         and with_included(burst.load.shapes) >= load.shapes
     ]
     return _rate(load, corrupt, first_damage, fluent).miss(early) if early else 1.0
-
-
-def _up_to_the_fault(sweep: Trial) -> list[Burst]:
-    found = found_load(sweep.bursts)
-    first = next((index for index, burst in enumerate(sweep.bursts) if burst.load == found and burst.damaged), 0)
-    return sweep.bursts[: first + 1]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from ..records import Trial
 from ..setups.setup import Option
 from ..words import Outcome, Purpose
-from .fault import since_the_sweep
 from .observations import hinted, observations
 from .planner import PROOF_MISS, Answer, Planner, Step, mask_of
+from .swept import since_the_sweep
 from .trigger import steered, trigger_of
 
 _CLEAN_IN_A_ROW = 4

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from ..records import Burst, Trial
 from ..setups.setup import Option
 from ..traffic.shapes import SHAPES, without_included
-from .fault import Fault, last_sweep, measured, narrowing
+from .fault import Fault, measured
+from .swept import last_sweep, narrowing
 
 _NO_LUCK = 0.005
 LEVEL_MISS = 0.05  # how likely a level that is said to pass may only have been lucky
@@ -40,7 +41,7 @@ def trigger_of(trials: Sequence[Trial]) -> Trigger | None:
         return None
     levels: dict[int, list[Burst]] = {}
     for burst in sweep.bursts:
-        if sweep.load and burst.load.shape == sweep.load.shape and burst.served + burst.size > fault.warm_up:
+        if sweep.load and burst.load.shape == sweep.load.shape and burst.reaches_past(fault.warm_up):
             levels.setdefault(burst.load.concurrency, []).append(burst)
     failed = sorted(level for level, bursts in levels.items() if any(burst.damaged for burst in bursts))
     search = narrowing(trials)

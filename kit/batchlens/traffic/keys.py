@@ -1,6 +1,7 @@
-"""A case's `workload` and `concurrency`, checked."""
+"""A case's `workload`, `concurrency` and `hunt`, checked."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..inputs.schema import Keys, validated
 from ..judge.checks import Check
 from .prompt_files import read_prompts
 from .prompts import Prompt, built_in
+from .rounds import Hunt
 from .rows import prompts_from
 from .workload import Workload
 
@@ -33,6 +35,17 @@ def levels_from(concurrency: Any) -> list[int]:
     if not levels:
         raise InputError("concurrency needs a level above 1, to compare with the solo runs")
     return levels
+
+
+def hunt_from(given: bool | str | int) -> Hunt | None:
+    if isinstance(given, bool):
+        return Hunt() if given else None
+    amount = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) *(requests|s|sec\w*|m|min\w*|h|hours?)", str(given).strip())
+    if not amount:
+        raise InputError(f"hunt must be true, false, or like `30 minutes` or `5000 requests`, not {given!r}")
+    if amount[2] == "requests":
+        return Hunt(requests=int(float(amount[1])), seconds=0)
+    return Hunt(seconds=float(amount[1]) * {"s": 1, "m": 60, "h": 3600}[amount[2][0]])
 
 
 def workload_from(given: Any, top: int, directory: Path = Path(), check: Check | None = None) -> Workload:

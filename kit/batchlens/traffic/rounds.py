@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import combinations_with_replacement, count, cycle
 from math import ceil
 
@@ -12,6 +13,14 @@ from .workload import Workload
 
 _FEWEST_REQUESTS = 8  # so that each shape has some to change
 _CANDIDATES = 30  # for each round. The one whose pairs of shapes have met least is sent
+
+
+@dataclass(frozen=True)
+class Hunt:
+    """The least that it lasts."""
+
+    requests: int = 600  # some servers go bad only after 500
+    seconds: float | None = None  # None for as long as the launch took
 
 
 def swarm(shapes: Sequence[str], top: int, workload: Workload) -> Iterator[Load]:

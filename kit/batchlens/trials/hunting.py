@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from ..case import Hunt
 from ..judge.evidence import CLEAR
 from ..records import Load
-from ..traffic.rounds import soaks, swarm
+from ..traffic.rounds import Hunt, soaks, swarm
 from .examining import Scrutiny, burst, examine, growing, send
 from .history import History
 from .steps import Offer, Steps

@@ -1,4 +1,4 @@
-"""What a sweep does once it has found a fault that leaves the server usable: its shapes, its levels, its rate."""
+"""What a sweep does once it has found a fault that leaves the server usable: its shapes and its levels."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,17 +11,15 @@ from ..search.narrowing import NARROWING_MISS, Narrowing
 from ..search.rates import Rate
 from ..search.trigger import LEVEL_MISS
 from ..words import Extent, Way
-from .costs import SHORT_OUTPUT, reading_steps, sending_steps
+from .costs import sending_steps
 from .examining import Scrutiny, burst, growing
 from .history import History
 from .steps import Reread, Solo, Steps
 
 _LOWER_LEVEL_STEPS, _BESIDE_THRESHOLD_STEPS, _ALONE_STEPS = 200, 1200, 800  # of decoding
-_CALIBRATION_BURSTS, _BELOW_THRESHOLD_BURSTS, _LIGHTER_BURSTS = 12, 6, 4
+_CALIBRATION_BURSTS, _BELOW_THRESHOLD_BURSTS = 12, 6
 _MOST_NARROWING_BURSTS = 20
 _SEVERAL = 3
-_LONG_PROMPT, _SHORT_SHARE = 800, 1 / 16  # tokens; what is kept of them
-_RATE_ENOUGH = 0.25  # a trial has two bursts however common the fault is
 
 
 def few_at(history: History, load: Load) -> Load:
@@ -44,7 +42,7 @@ def narrow(history: History) -> Steps:
     found = _narrowing(history).found
     if not found.shapes:
         return
-    yield from _until(history, found, _is_measured, _CALIBRATION_BURSTS)
+    yield from measure(history, found)
     most = max(_MOST_NARROWING_BURSTS, 3 * len(history.bursts(found)))
     while (load := (narrowing := _narrowing(history)).next()) and load != narrowing.load:
         began = len(history.bursts(load))
@@ -53,7 +51,7 @@ def narrow(history: History) -> Steps:
             return any(one.damaged for one in bursts[since:]) or known.miss(bursts[since:]) <= NARROWING_MISS
 
         yield from _until(history, load, is_settled, began + most, Scrutiny(thorough=False, once_hit=0))
-    yield from _until(history, narrowed(history), _is_measured, _CALIBRATION_BURSTS)
+    yield from measure(history, narrowed(history))
 
 
 def _until(
@@ -62,6 +60,11 @@ def _until(
     """Once there has been damage, bursts are kept apart from whatever a cache has kept of it."""
     while not enough(bursts := history.bursts(load)) and len(bursts) < most:
         yield from burst(history, load, scrutiny or Scrutiny(), growing(len(bursts)), apart=not bursts)
+
+
+def measure(history: History, load: Load, most: int = _CALIBRATION_BURSTS) -> Steps:
+    """Send a load until it has failed often enough to have a rate."""
+    yield from _until(history, load, _is_measured, most)
 
 
 def _is_measured(bursts: Sequence[Burst]) -> bool:
@@ -80,10 +83,10 @@ def locate(history: History, found: Load, levels: Sequence[int], hunted: bool) -
     loads[found.concurrency] = found
     # If the top level was clean at first, the fault may have come with time, and the early bursts say nothing.
     first = history.served_before_damage(found.shapes)
-    late = any(one.load.concurrency == levels[-1] and one.served + one.size <= first for one in history.bursts())
+    late = any(one.load.concurrency == levels[-1] and not one.reaches_past(first) for one in history.bursts())
 
     def bursts_at(level: int) -> list[Burst]:
-        return [one for one in history.bursts(loads[level]) if not late or one.served + one.size > first]
+        return [one for one in history.bursts(loads[level]) if not late or one.reaches_past(first)]
 
     for level in levels:
         if not bursts_at(level):
@@ -101,12 +104,8 @@ def locate(history: History, found: Load, levels: Sequence[int], hunted: bool) -
 def _has_had_enough(history: History, bursts: Sequence[Burst], rate: Rate) -> bool:
     miss = rate.miss([one.examined(history.fluent) for one in bursts])
     steps = len(bursts) * sending_steps(history.outputs_by_burst(bursts[0].load)[0], bursts[0].load.concurrency)
-    return (
-        steps >= _BESIDE_THRESHOLD_STEPS
-        or len(bursts) >= _BELOW_THRESHOLD_BURSTS
-        or len(bursts) > 1
-        and miss <= LEVEL_MISS
-    )
+    spent = steps >= _BESIDE_THRESHOLD_STEPS or len(bursts) >= _BELOW_THRESHOLD_BURSTS
+    return spent or (len(bursts) > 1 and miss <= LEVEL_MISS)
 
 
 def look_alone(history: History, load: Load) -> Steps:
@@ -129,58 +128,3 @@ def look_alone(history: History, load: Load) -> Steps:
 
 def _share_damaged(bursts: Sequence[Burst]) -> float:
     return sum(one.damaged for one in bursts) / (sum(one.size for one in bursts) or 1)
-
-
-def best_load(history: History, shape: str) -> Load:
-    """The load that shows the most damage for its server time. One that has failed twice beats one that has not."""
-    counts, since = {}, history.served_before_damage(Load(0, shape).shapes)
-    for load in dict.fromkeys(one.load for one in history.bursts() if one.load.shape == shape):
-        bursts = [one for one in history.bursts(load) if one.served + one.size > since]
-        counts[load] = sum(one.damaged for one in bursts), sum(one.examined(history.fluent) for one in bursts)
-    failing = [count for count in counts.values() if count[0]] or [(1, 1)]
-    usual = sum(hits for hits, _ in failing) / (sum(examined for _, examined in failing) or 1)
-
-    def merit(load: Load) -> tuple[int, float]:
-        (hits, examined), outputs = counts[load], history.outputs_by_burst(load)[0]
-        rate = (hits + _SEVERAL) / (examined + _SEVERAL / usual)  # a few hits say little, so it leans to the usual
-        steps = sending_steps(outputs, load.concurrency)
-        if history.fluent:
-            steps += sum(reading_steps(output, history.way, load.ends_only) for output in outputs)
-        return min(hits, 2), min(rate, _RATE_ENOUGH) * len(outputs) / steps
-
-    return max(counts, key=merit)
-
-
-def calibrate(history: History, shape: str) -> Steps:
-    """Measure the rate, and see whether lighter loads fail too."""
-    # Short answers make the other tries cheap, but may have to wait until those have shown enough onsets.
-    for lighten in (_with_short_answers, _with_ends_alone, _with_less_to_prefill, _with_short_answers):
-        load = best_load(history, shape)
-        if (lighter := lighten(history, load)) != load:
-            yield from _until(history, lighter, _is_measured, _LIGHTER_BURSTS)
-    yield from _until(history, best_load(history, shape), _is_measured, _CALIBRATION_BURSTS)
-
-
-def _with_less_to_prefill(history: History, load: Load) -> Load:
-    """One wave, of short prompts. A user's check may need them whole."""
-    workload = history.workload
-    if len(workload.prompts) > load.concurrency and not load.requests:
-        load = replace(load, requests=load.concurrency)
-    if workload.input_tokens > _LONG_PROMPT and not workload.check:
-        load = replace(load, prompt_share=_SHORT_SHARE)
-    return load
-
-
-def _with_ends_alone(history: History, load: Load) -> Load:
-    long = (history.outputs_by_burst(load)[0][0].max_tokens or 0) > SHORT_OUTPUT
-    resumes = history.way in (Way.RESUME, Way.RESUME_TEXT)
-    return replace(load, ends_only=True) if history.fluent and resumes and long else load
-
-
-def _with_short_answers(history: History, load: Load) -> Load:
-    """If the onset is early."""
-    onsets = history.onsets
-    tokens, usual = round(1.25 * max(onsets, default=0)) + 6, history.outputs_by_burst(load)[0][0].max_tokens or 0
-    if history.workload.check or len(onsets) < _SEVERAL or tokens > usual / 2:
-        return load
-    return replace(load, max_tokens=tokens)

@@ -11,7 +11,7 @@ from ..folder.schema import Index
 from ..folder.store import Store
 from ..inputs import InputError
 from ..records import Capture, Output, Trial, Verdict
-from ..search.fault import last_sweep
+from ..search.swept import last_sweep
 from ..servers.launch import Running
 from ..setups.options import Switchboard
 from ..setups.setup import Option, Setup, described

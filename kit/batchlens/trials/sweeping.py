@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..case import Hunt
 from ..judge.references import is_blatant
 from ..judge.signs import signs
 from ..records import Burst, Load, Output, Trial
 from ..search.narrowing import found_load
+from ..traffic.rounds import Hunt
 from ..words import Health, Kind, Outcome, Way, Why
 from .concluding import concluded
 from .coverage import coverage
 from .examining import Scrutiny, burst, closing_test, run_alone, self_test, solo_pass, until_verdict
 from .history import History
 from .hunting import SPOT_CHECK, try_shapes
-from .measuring import best_load, calibrate, few_at, locate, look_alone, narrow, narrowed
+from .lightening import best_load, calibrate
+from .measuring import few_at, locate, look_alone, narrow, narrowed
 from .steps import Solo, Steps
 
 PROBES, PROBE_TOKENS = 3, 64

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from ..records import Trial, Verdict
-from ..search.fault import last_sweep
 from ..search.hints import Search
 from ..search.planner import Answer
+from ..search.swept import last_sweep
 from ..search.trigger import Trigger, trigger_of
 from ..setups.setup import Option, described
 from ..words import Health, Outcome, Purpose, Why
