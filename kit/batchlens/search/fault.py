@@ -11,7 +11,7 @@ from .swept import cascades, damage_lasts, last_sweep, narrowing, since_the_swee
 
 FATAL = {Symptom.CRASH, Symptom.HANG, Symptom.ERRORS}
 _PARTLY_TRIED = 0.6
-_MOST_BURSTS, _TIMES_THE_HUNT = 300, 5
+_MOST_BURSTS, _MOST_HITS_EXPECTED = 40, 10
 _WORTH_WARMING_UP = 0.1  # the chance that the bursts before the first damage were clean by luck
 _SOME_TIME = 64  # requests
 _PAST_THE_WARM_UP = 1.2
@@ -114,7 +114,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
         warm_up=warm_up,
         luck=luck,
         lead_in=lead_in,
-        most_bursts=max(_MOST_BURSTS, _TIMES_THE_HUNT * len(up_to_the_fault(sweep))),
+        most_bursts=_most_bursts(best, corrupt, warm_up * came_late),
         margin_limit=sweep.verdict.margin_limit,
     )
 
@@ -159,6 +159,12 @@ def _rate(load: Load, corrupt: Sequence[Trial], warm_up: int, fluent: bool) -> R
 
     failing = failing_among(lambda other: other.covers(load)) or failing_among(load.covers)
     return Rate(*failing, fluent=fluent, cascades=any(map(cascades, corrupt)))
+
+
+def _most_bursts(load: Load, corrupt: Sequence[Trial], warm_up: int) -> int:
+    """After one or two hits the rate could be very low. More trials show that sooner than one endless trial."""
+    bursts = [b for trial in corrupt for b in trial.bursts if b.load.covers(load) and b.reaches_past(warm_up)]
+    return max(_MOST_BURSTS, _MOST_HITS_EXPECTED * len(bursts) // max(1, sum(bool(b.damaged) for b in bursts)))
 
 
 def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool) -> float:
