@@ -10,7 +10,7 @@ from batchlens.records import Load, Traits
 from batchlens.setups.table import POINTERS
 from batchlens.traffic.keys import workload_from
 from batchlens.traffic.rounds import Hunt, swarm
-from batchlens.traffic.shapes import SHAPES, combined, with_included
+from batchlens.traffic.shapes import SHAPES, combined, with_lighter
 
 WORKLOAD = workload_from({}, 16)
 ROOMY = Traits(context=32768, cache=100_000, adapters=("a", "b"))
@@ -94,7 +94,7 @@ def test_a_trace_keeps_its_order_and_times_and_part_of_it_starts_at_once():
 def test_the_rounds_of_a_hunt_try_nearly_every_pair_and_never_pass_the_top():
     rounds = list(islice(swarm(OTHERS, 16, WORKLOAD), 12))
     assert all(2 < load.concurrency <= 16 for load in rounds)
-    met = [any({one, other} <= with_included(load.shapes) for load in rounds) for one, other in combinations(OTHERS, 2)]
+    met = [any({one, other} <= with_lighter(load.shapes) for load in rounds) for one, other in combinations(OTHERS, 2)]
     assert sum(met) >= 0.9 * len(met)
     assert all(any(shape not in load.shapes for load in rounds) for shape in OTHERS)
 

@@ -61,8 +61,9 @@ def test_a_trigger_of_two_shapes():
         assert case.sweep().trigger == ["json", "staggered"]
 
 
-def test_the_lightest_shape_that_does_it_is_named():
-    with hunting(world(lambda moment: moment.joined, rates=[0.9]), shapes=["plain", "cancelled"]) as case:
+@pytest.mark.parametrize(("shape", "slots"), [("cancelled", 8), ("tools", 8), ("tools", 2)])
+def test_the_lightest_shape_that_does_it_is_named(shape, slots):
+    with hunting(world(lambda moment: moment.joined, rates=[0.9], slots=slots), shapes=["plain", shape]) as case:
         assert case.sweep().trigger == ["staggered"]
 
 

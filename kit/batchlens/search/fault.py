@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ..records import Burst, Load, Traits, Trial
-from ..traffic.shapes import with_included
 from ..words import Outcome, Purpose, Symptom, Way
 from .rates import Rate
 from .swept import cascades, damage_lasts, last_sweep, narrowing, since_the_sweep, up_to_the_fault
@@ -174,6 +173,6 @@ def _luck(load: Load, corrupt: Sequence[Trial], first_damage: int, fluent: bool)
         for burst in trial.bursts
         if not burst.reaches_past(first_damage)
         and burst.load.concurrency == load.concurrency
-        and with_included(burst.load.shapes) >= load.shapes
+        and burst.load.shapes >= load.shapes
     ]
     return _rate(load, corrupt, first_damage, fluent).miss(early) if early else 1.0

@@ -9,7 +9,7 @@ from math import prod
 
 from ..records import Burst, Load
 from ..setups.setup import Option
-from ..traffic.shapes import SHAPES, combined, with_included, without_included
+from ..traffic.shapes import SHAPES, combined, with_lighter
 from .hypotheses import Observation
 from .planner import Planner, mask_of
 from .rates import Rate
@@ -33,15 +33,15 @@ class Narrowing:
     def __init__(self, launches: Sequence[Sequence[Burst]], fluent: bool, lasts: bool = False) -> None:
         self._launches, self._fluent, self._lasts = launches, fluent, lasts
         self.found = found_load(launches[0])
-        self._all = with_included(self.found.shapes)
-        self._since = min(
-            (b.served for bursts in launches for b in bursts if b.damaged and self._is_part(b)), default=0
-        )
+        self._all = with_lighter(self.found.shapes)
+        damaged = [burst for bursts in launches for burst in bursts if burst.damaged and self._is_part(burst)]
+        self._since = min((burst.served for burst in damaged), default=0)
         self._attempts: list[tuple[Shapes, list[Burst]]] = []
         for bursts in launches:
             self._attempts += _by_shapes([b for b in bursts if self._is_part(b) and b.served >= self._since]).items()
         self._failing = [(shapes, bursts) for shapes, bursts in self._attempts if any(b.damaged for b in bursts)]
-        self._smallest = min((shapes for shapes, _ in self._failing), key=len, default=self._all)
+        # The load with the fewest and lightest shapes that has failed.
+        self.load = min((burst.load for burst in damaged), key=lambda load: _size(load.shapes), default=self.found)
 
     def with_launch(self, bursts: Sequence[Burst]) -> "Narrowing":
         return Narrowing([*self._launches, bursts], self._fluent, self._lasts)
@@ -57,29 +57,16 @@ class Narrowing:
         """The probability that these bursts are clean although they hold the trigger."""
         return self._rate.miss([burst.examined(self._fluent) for burst in bursts])
 
-    @property
-    def load(self) -> Load:
-        """The one with the fewest shapes that has failed."""
-        failed = (
-            burst.load
-            for shapes, bursts in self._failing
-            if shapes == self._smallest
-            for burst in bursts
-            if burst.damaged
-        )
-        return next(failed, self.found)
-
-    def _load_of(self, shapes: Shapes) -> Load:
-        return replace(self.found, shape=combined(shapes & self.found.shapes | without_included(shapes)))
-
     def _owed(self) -> list[Shapes]:
-        """The smallest failing shapes less each one of them, unless that is known to be clean."""
-        lesser = [self._smallest - {name} for name in sorted(without_included(self._smallest))]
+        """The load with each shape dropped, and then swapped for a lighter one, unless that is known to be clean."""
+        shapes = self.load.shapes
+        lesser = [shapes - {name} for name in sorted(shapes)]
+        lesser += [shapes - {name} | {lighter} for name in sorted(shapes) if (lighter := SHAPES[name].lighter)]
         clean = [attempt for attempt in self._attempts if attempt not in self._failing]
         owed = [one for one in lesser if prod(self.miss(b) for on, b in clean if on >= one) > 1.5 * NARROWING_MISS]
         # If it has failed only once, the others may be clean because nothing would have failed.
         recurs = sum(bool(burst.damaged) for _, bursts in self._failing for burst in bursts) > 1
-        return owed or ([] if recurs or not lesser else [self._smallest])
+        return owed or ([] if recurs or not shapes else [shapes])
 
     @property
     def done(self) -> bool:
@@ -92,36 +79,43 @@ class Narrowing:
         tried = [shapes for shapes, _ in self._attempts]
         for shapes in chain(self._cheapest(owed), self._most_telling(), owed):
             if shapes not in tried:
-                return self._load_of(shapes)
-        has_yet_to_recur = owed == [self._smallest] and tried.count(self._smallest) == 1
+                return replace(self.found, shape=combined(shapes))
+        has_yet_to_recur = owed == [self.load.shapes] and tried.count(self.load.shapes) == 1
         return self.load if has_yet_to_recur else None
 
     def _cheapest(self, owed: Sequence[Shapes]) -> list[Shapes]:
-        names = [name for name in SHAPES if name in self._smallest]
         if self._lasts:  # a try that fails costs a launch, and a clean one does not
-            singles = sorted(names, key=lambda name: (SHAPES[name].dear, self._passed_earlier(name)))
-            return [frozenset(), *(with_included([name]) for name in singles)]
+            singles = [frozenset([name]) for name in SHAPES if name in with_lighter(self.load.shapes)]
+            return [frozenset(), *sorted(singles, key=lambda one: (_size(one), self._times_passed(one)))]
         # Once the dear shapes are gone, the other tries are cheap.
-        return [rest for name in names if SHAPES[name].dear and (rest := self._smallest - {name}) in owed]
+        rests = [self.load.shapes - {name} for name in SHAPES if SHAPES[name].dear]
+        return [rest for rest in rests if rest in owed]
 
-    def _passed_earlier(self, name: str) -> int:
-        return sum(name in with_included(burst.load.shapes) and not burst.damaged for burst in self._launches[0])
+    def _times_passed(self, shapes: Shapes) -> int:
+        return sum(shapes <= burst.load.shapes and not burst.damaged for burst in self._launches[0])
 
     def _most_telling(self) -> Iterator[Shapes]:
-        options = [Option(name, (), tuple(SHAPES[name].includes)) for name in sorted(self._all)]
-        seen = []
+        """Among the shapes that are left."""
+        left = self.load.shapes
+        if len(left) < 2:
+            return
+        options = [Option(name, ()) for name in sorted(left)]
+        seen = [Observation(mask_of(options, left), True)]
         for shapes, bursts in self._attempts:
-            corrupt = any(burst.damaged for burst in bursts)
-            miss = 0 if corrupt else self.miss(bursts)
-            seen.append(Observation(mask_of(options, shapes), corrupt, miss, full=True, healthy=not corrupt))
+            if (shapes, bursts) not in self._failing:
+                seen.append(Observation(mask_of(options, shapes), False, self.miss(bursts), full=True, healthy=True))
         level = [b for b in self._launches[0] if b.load.concurrency == self.found.concurrency]
         for shapes, bursts in _by_shapes([b for b in level if b.served < self._since]).items():
             seen.append(Observation(mask_of(options, shapes), False, max(_MASKED, self.miss(bursts))))
-        yield from (self._all - set(step.off) for step in Planner(options, seen).steps())
+        yield from (left - set(step.off) for step in Planner(options, seen).steps())
+
+
+def _size(shapes: Shapes) -> tuple[int, int, int]:
+    return len(shapes), sum(SHAPES[name].dear for name in shapes), sum(len(with_lighter([name])) for name in shapes)
 
 
 def _by_shapes(bursts: Sequence[Burst]) -> dict[Shapes, list[Burst]]:
     groups = defaultdict(list)
     for burst in bursts:
-        groups[with_included(burst.load.shapes)].append(burst)
+        groups[burst.load.shapes].append(burst)
     return groups

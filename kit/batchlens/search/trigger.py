@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ..records import Burst, Trial
 from ..setups.setup import Option
-from ..traffic.shapes import SHAPES, without_included
+from ..traffic.shapes import SHAPES
 from .fault import Fault, measured
 from .swept import last_sweep, narrowing
 
@@ -45,9 +45,8 @@ def trigger_of(trials: Sequence[Trial]) -> Trigger | None:
             levels.setdefault(burst.load.concurrency, []).append(burst)
     failed = sorted(level for level, bursts in levels.items() if any(burst.damaged for burst in bursts))
     search = narrowing(trials)
-    shapes = without_included(search.load.shapes) if search.done else search.load.shapes
     return Trigger(
-        shapes=[name for name in SHAPES if name in shapes],
+        shapes=[name for name in SHAPES if name in search.load.shapes],
         narrowed=search.done and not fault.lead_in,
         after=fault.warm_up if fault.luck < _NO_LUCK else 0,
         replayed=bool(fault.lead_in),

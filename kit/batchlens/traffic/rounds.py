@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement, count, cycle
 from math import ceil
 
 from ..records import Load
-from .shapes import SHAPES, combined, with_included
+from .shapes import SHAPES, combined, with_lighter
 from .workload import Workload
 
 _FEWEST_REQUESTS = 8  # so that each shape has some to change
@@ -34,7 +34,7 @@ def swarm(shapes: Sequence[str], top: int, workload: Workload) -> Iterator[Load]
     uneven = [size for size in range(3, top) if size.bit_count() > 1]
     for number in count():
         given = next(dear_turns) if number % 4 == 1 or not cheap else []
-        pool = [shape for shape in cheap if not given or shape not in with_included(dear)]
+        pool = [shape for shape in cheap if not given or shape not in with_lighter(dear)]
         halves = [given + _half(pool, draw) for _ in range(_CANDIDATES)]
         half = max(halves, key=lambda half: sum(3.0 ** -met[pair] for pair in _pairs(half)))
         if number % 4 == 3 and uneven:

@@ -1,8 +1,9 @@
 """Traffic shapes. Each is a function from the prompts of a burst to other prompts, so they combine."""
 
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from math import ceil
 from typing import Any
 
 from ..records import Traits
@@ -101,6 +102,11 @@ def staggered(prompts: Prompts, scene: Scene) -> Prompts:
     prompts = [_timed(prompt) for prompt in prompts]
     for index, token in enumerate(tokens, wave - len(tokens)):
         prompts[index] = _timed(prompts[index], send_at_token=token)
+    # Where requests queue for a few slots, answers of one length would still end and begin together.
+    for index in range(0, len(prompts), 3):
+        fields = prompts[index].fields
+        max_tokens = ceil(scene.draw.uniform(0.5, 0.9) * fields.get("max_tokens", scene.max_tokens))
+        prompts[index] = replace(prompts[index], fields={**fields, "max_tokens": max_tokens})
     return prompts
 
 
@@ -179,7 +185,7 @@ def turns(prompts: Prompts, scene: Scene) -> Prompts:
 class Shape:
     apply: Callable[[Prompts, Scene], Prompts]
     needs: str  # as in "the fault needs ..."
-    includes: Sequence[str] = ()  # lighter shapes that it cannot help bringing
+    lighter: str | None = None  # a shape that it cannot help bringing, and that may be all the fault needs
     dear: bool = False  # it takes several times as long
 
 
@@ -190,16 +196,16 @@ SHAPES = {
     "turns": Shape(turns, "follow-up turns"),
     "long": Shape(long, "long answers", dear=True),
     "adapters": Shape(adapters, "requests to an adapter"),
-    "json": Shape(json, "requests for structured output"),
-    "tools": Shape(tools, "requests with tools"),
+    "json": Shape(json, "requests for structured output", lighter="staggered"),
+    "tools": Shape(tools, "requests with tools", lighter="staggered"),
     "images": Shape(images, "requests with pictures"),
-    "sampling": Shape(sampling, "different sampling settings in one batch"),
+    "sampling": Shape(sampling, "different sampling settings in one batch", lighter="staggered"),
     "fresh": Shape(fresh, "prompts that no cache has seen"),
-    "mixed": Shape(mixed, "long prompts among short ones", includes=["fresh"]),
-    "crowded": Shape(crowded, "many tokens in flight", includes=["fresh", "mixed"], dear=True),
-    "prefix": Shape(prefix, "prompts that share an opening", includes=["fresh"]),
+    "mixed": Shape(mixed, "long prompts among short ones", lighter="fresh"),
+    "crowded": Shape(crowded, "many tokens in flight", lighter="mixed", dear=True),
+    "prefix": Shape(prefix, "prompts that share an opening", lighter="fresh"),
     "staggered": Shape(staggered, "a request that joins in mid-answer"),
-    "cancelled": Shape(cancelled, "a cancelled request", includes=["staggered"]),
+    "cancelled": Shape(cancelled, "a cancelled request", lighter="staggered"),
 }
 
 
@@ -208,9 +214,6 @@ def combined(names: Collection[str]) -> str:
     return "+".join(name for name in SHAPES if name in names and name != "plain") or "plain"
 
 
-def with_included(names: Collection[str]) -> frozenset[str]:
-    return frozenset(names).union(*(SHAPES[name].includes for name in names))
-
-
-def without_included(names: Collection[str]) -> frozenset[str]:
-    return frozenset(names).difference(*(SHAPES[name].includes for name in names))
+def with_lighter(names: Collection[str]) -> frozenset[str]:
+    lighter = [name for name in (SHAPES[name].lighter for name in names) if name]
+    return frozenset(names) | with_lighter(lighter) if lighter else frozenset(names)

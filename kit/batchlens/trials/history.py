@@ -8,7 +8,7 @@ from ..judge.continuation import shared_length
 from ..judge.solo import vouches_for
 from ..judge.verdict import Judge, Judgement
 from ..records import Burst, Label, Load, Output, Reading, Request, Traits
-from ..traffic.shapes import with_included
+from ..traffic.shapes import with_lighter
 from ..traffic.workload import Workload
 from ..words import Extent, Health, Kind, Way
 
@@ -168,7 +168,7 @@ class History:
     def served_before_damage(self, shapes: Set[str] = frozenset()) -> int:
         """How many requests came before the first damaged one in a burst that has these shapes."""
         for burst, outputs in self._sent:
-            for index, output in enumerate(outputs if with_included(burst.load.shapes) >= shapes else ()):
+            for index, output in enumerate(outputs if with_lighter(burst.load.shapes) >= shapes else ()):
                 if self.label(output).kind is Kind.CORRUPT:
                     return burst.served + index
         return self.served
