@@ -1,6 +1,7 @@
 import batchlens as bl
 import pytest
 from batchlens.case import read_case
+from batchlens.setups.written import CAUTIOUS_WEIGHT, WEIGHT
 from captures import LONG, Q8, Recipe
 from support import ENGINES
 
@@ -41,7 +42,7 @@ def test_the_crash_is_isolated_to_its_options():
 )
 def test_every_toggle_that_applies_on_a_cpu_launches_and_answers(command, untried):
     bare = read_case({"failing": command}).switchboard()
-    usual = [option.name for option in bare.options if option.weight >= 1]
+    usual = [option.name for option in bare.options if option.weight not in (WEIGHT, CAUTIOUS_WEIGHT)]
     board = read_case({"failing": command, "suspects": usual}).switchboard()
     assert len(board.options) == len(board.engine.suspects) - untried  # the rest need a GPU, or are not written
     for option in board.options:

@@ -58,6 +58,12 @@ def test_an_answer_that_stops_early_is_not_checked_to_its_end(way):
     assert "early stop" in swept(server(way, "early stop", onset=(3, 40)))[1].verdict.symptoms
 
 
+def test_without_logprobs_a_rare_early_stop_is_no_drift_even_if_its_prompt_never_ran_alone():
+    history, _ = swept(server("resuming without logprobs", "early stop", onset=(20, 40), rates=[0.1]), prompts=64)
+    short = [output for output in history.outputs if output.finish_reason == "stop"]
+    assert short and not any(history.label(output).checked for output in short)
+
+
 NOISES = {
     "from batch 8": lambda batch, draw: 0.1 * (batch >= 8),
     "in one of two replicas": lambda batch, draw: draw.choice([0, 0.1]),

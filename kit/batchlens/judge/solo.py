@@ -85,7 +85,7 @@ def signs_beside(output: Output, solo: Output, at: int) -> Iterator[Evidence]:
     """Signs in how an output leaves its solo run at a character."""
     body, rest, solo_rest = output.body, output.body[at:], solo.body[at:]
     if not rest.strip() and solo_rest.strip():
-        yield from _stops_short(output, solo_rest, at)
+        yield from stops_short(output, solo_rest, at)
     if solo.ends_itself and output.finish_reason == "length":
         if not solo_rest.strip() or len(body) > 3 * len(solo.body):
             yield Evidence(Symptom.NEVER_STOPS, "it goes on where the solo run stops", len(solo.body), AFTER_DRIFT)
@@ -96,7 +96,7 @@ def signs_beside(output: Output, solo: Output, at: int) -> Iterator[Evidence]:
         yield Evidence(Symptom.DOUBLED_WORDS, f"{rest[:extra].strip()!r} is written twice", at, STRONG)
 
 
-def _stops_short(output: Output, solo_rest: str, at: int) -> Iterator[Evidence]:
+def stops_short(output: Output, solo_rest: str, at: int) -> Iterator[Evidence]:
     if output.finish_reason == "length" and len(solo_rest) > 30:
         reason = "its text ends where the solo run goes on, yet its tokens ran to the limit"
         yield Evidence(Symptom.SPECIAL_TOKENS, reason, at, CUT_MID_SENTENCE, of_text=False)

@@ -11,7 +11,7 @@ from .noise import Noise
 from .owners import Owners
 from .references import SoloRuns
 from .signs import UNFINISHED
-from .solo import Comparison, signs_beside
+from .solo import Comparison, signs_beside, stops_short
 from .weighing import Weighing
 
 _DOUBTFUL = 0.05  # the chance under harmless noise, below which an output is not cleared
@@ -29,7 +29,8 @@ def gathered(outputs: Sequence[Output], readings: Mapping[int, Reading], memo: M
     for dossier in dossiers:
         found = list(dossier.signs)
         if not (dossier.is_reference or dossier.identical or dossier.output.error or dossier.output.cancelled):
-            found += [*_from_its_length(dossier), *_from_solo_runs(dossier, solos), *_from_others(dossier, owners)]
+            found += [*_from_its_end(dossier), *_from_its_length(dossier)]
+            found += [*_from_solo_runs(dossier, solos), *_from_others(dossier, owners)]
         dossier.evidence = weighing.weighed(found, dossier)
     return dossiers, noise
 
@@ -87,6 +88,13 @@ def _wrong_token(output: Output, reading: Reading, index: int, chance: float) ->
     if not reading.expected.get(at):
         return Evidence(Symptom.NEVER_STOPS, f"it goes on past its end: {reason}", at, chance)
     return Evidence(Symptom.WRONG_TOKENS, reason, at, chance)
+
+
+def _from_its_end(dossier: Dossier) -> Iterator[Evidence]:
+    """Without logprobs an early stop is one disagreement, like any drift. So it is judged by where it stops."""
+    output, reading = dossier.output, dossier.reading
+    if reading and reading.way is Way.RESUME_TEXT and (further := reading.expected.get(len(output.body))):
+        yield from stops_short(output, further, len(output.body))
 
 
 def _from_its_length(dossier: Dossier) -> Iterator[Evidence]:

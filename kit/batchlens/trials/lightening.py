@@ -37,6 +37,10 @@ def best_load(history: History, shape: str) -> Load:
 
 def calibrate(history: History, shape: str) -> Steps:
     """Measure the rate, and see whether lighter loads fail too."""
+    # A rare fault may have shown at a low level by luck, and a wave at the top has more requests for the same time.
+    top = max((one.load for one in history.bursts() if one.load.shape == shape), key=lambda load: load.concurrency)
+    if best_load(history, shape).concurrency < top.concurrency:
+        yield from measure(history, top, _LIGHTER_BURSTS)
     # Short answers make the other tries cheap, but may have to wait until those have shown enough onsets.
     for lighten in (_with_short_answers, _with_ends_alone, _with_less_to_prefill, _with_short_answers):
         load = best_load(history, shape)
