@@ -1,12 +1,15 @@
 """Run under .ci/slurm, which starts a real single-node Slurm."""
 
+import os
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import batchlens as bl
 import pytest
+from batchlens.case import read_case
 from support import eventually, journal, mock_case, survivors
 
 pytestmark = pytest.mark.system
@@ -16,6 +19,26 @@ def jobs():
     return subprocess.run(
         ["squeue", "--noheader", "--format=%i"], capture_output=True, text=True, check=True
     ).stdout.split()
+
+
+def job_environment(**slurm):
+    case = read_case(mock_case("", slurm=slurm))
+    return case.launcher.run(case.failing, lambda _: dict(os.environ), threading.Event())
+
+
+@pytest.mark.parametrize(
+    ("asked", "cpus"), [({}, "5"), ({"partition": "generous"}, "12"), ({"cpus_per_task": 2}, "2")], ids=str
+)
+def test_gpus_come_with_cpus(asked, cpus):
+    environment = job_environment(gpus_per_node=2, **asked)
+    assert (environment["SLURM_CPUS_ON_NODE"], environment["SLURM_STEP_NUM_TASKS"]) == (cpus, "1")
+
+
+def test_a_job_started_from_inside_a_job_is_not_shaped_by_it(monkeypatch):
+    enclosing = job_environment(gpus_per_node=2, cpus_per_task=8)
+    for name, value in enclosing.items():
+        monkeypatch.setenv(name, value)
+    assert not {"SLURM_GPUS_PER_NODE", "SLURM_CPUS_PER_TASK"} & job_environment().keys()
 
 
 def test_trials_run_side_by_side(log):

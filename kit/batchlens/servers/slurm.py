@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,10 @@ from .address import Server
 from .launch import Local, Lost, Result, StopError, Stopped
 from .process import supervised
 
+_POLL_SECONDS = 0.25
+_SQUEUE_SECONDS = 5
+_FILE_SYSTEM_LAG_SECONDS = 15  # as long as submitit allows
+
 
 @dataclass
 class Slurm:
@@ -26,7 +30,9 @@ class Slurm:
 
     def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         try:
-            import submitit
+            from submitit.core.utils import FailedJobError, UncompletedJobError
+
+            from .sbatch import executor
         except ModuleNotFoundError:
             raise InputError("Slurm needs submitit: in the checkout, run pip install '.[slurm]'") from None
         if not shutil.which("sbatch"):
@@ -35,21 +41,14 @@ class Slurm:
         scratch = Path(tempfile.mkdtemp(prefix=".batchlens-job-", dir=Path.home()))
         with _cancelled_afterwards(scratch):
             try:
-                executor = submitit.SlurmExecutor(scratch, max_num_timeout=0)
-                executor.update_parameters(**{"time": 240, **self.parameters, "job_name": scratch.name})
-                job = executor.submit(_in_job, self.local, setup, work)
-            except (ValueError, submitit.core.utils.FailedJobError) as problem:
+                job = executor(scratch, self.parameters).submit(_in_job, self.local, setup, work)
+            except (ValueError, FailedJobError) as problem:
                 raise InputError(f"Slurm refused the job: {str(problem).strip().splitlines()[0]}") from None
-            checks = 0
-            # Without accounting a lost job never reports that it is done, so ask the queue.
-            while not job.paths.result_pickle.exists() and ((checks := checks + 1) % 20 or _queued(scratch.name)):
-                if stop.wait(0.25):
-                    raise Stopped
-            if not job.paths.result_pickle.exists():
+            if not _result_arrives(job.paths.result_pickle, scratch, stop):
                 raise Lost(f"Slurm job {job.job_id} ended without a result")
             try:
                 result: Result | InputError = job.result()
-            except submitit.core.utils.UncompletedJobError as problem:
+            except UncompletedJobError as problem:
                 raise Lost(f"Slurm job {job.job_id} failed: {str(problem).strip().splitlines()[0]}") from None
         if isinstance(result, InputError):
             raise result
@@ -76,6 +75,24 @@ def _in_job(local: Local, setup: Setup, work: Callable[[Server], Result]) -> Res
         return local.run(setup, work, threading.Event())
     except InputError as problem:
         return problem
+
+
+def _result_arrives(result: Path, scratch: Path, stop: threading.Event) -> bool:
+    def appears_within(seconds: float) -> bool:
+        for _ in range(round(seconds / _POLL_SECONDS)):
+            if stop.wait(_POLL_SECONDS):
+                raise Stopped
+            if result.exists():
+                return True
+        return False
+
+    # Without accounting a lost job never reports that it is done, so ask the queue.
+    while not appears_within(_SQUEUE_SECONDS):
+        if not _queued(scratch.name):
+            with suppress(OSError):
+                scratch.chmod(0o700)  # makes NFS forget that the file was missing
+            return appears_within(_FILE_SYSTEM_LAG_SECONDS)
+    return True
 
 
 def _queued(name: str) -> bool:
