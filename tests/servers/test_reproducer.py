@@ -1,15 +1,22 @@
 """The script that sends a burst without the kit, against a real process."""
 
+import random
+import runpy
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import batchlens as bl
-from batchlens.records import Load, Trial, Verdict
+import pytest
+from batchlens.records import Load, Request, Trial, Verdict
+from batchlens.servers.wire import parsed
 from batchlens.setups.setup import Setup
 from batchlens.views.text import render
 from batchlens.words import Health, Outcome, Why
-from support import MOCK, journal
+from event_streams import in_pieces, respelled
+from support import MOCK, TESTS, journal
 
 PACED = "--causes always --window 1 9 --rate 1 --pace 0.01 --trigger"
 
@@ -19,15 +26,59 @@ def body(prompt, tokens=4, **fields):
     return {"messages": messages, "max_tokens": tokens, "temperature": 0, "stream": True} | fields
 
 
-def replayed(flags, bodies, timings=None, warm_up=0):
+def write_script(bodies, timings=None, warm_up=0):
     trial = Trial(next(iter(Outcome)), Verdict(next(iter(Health)), next(iter(Why))), setup=Setup(("serve",)))
     values = {"bodies": bodies, "timings": timings or [{}] * len(bodies), "warm_up": warm_up, "load": Load(2)}
     values |= {"path": "/v1/chat/completions", "logprobs": {"logprobs": True, "top_logprobs": 5}, "limit": 1}
     Path("script.py").write_text(render("reproduce.txt", trial=trial, origin="", **values))
+
+
+def replayed(flags, bodies, timings=None, warm_up=0):
+    write_script(bodies, timings, warm_up)
     with bl.launch(f"{MOCK} {flags}") as server:
         run = subprocess.run([sys.executable, "-S", "script.py", server.url], capture_output=True, text=True)
     assert not run.stderr
     return run.stdout
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """What the script makes of a body that a server sends in these pieces."""
+    to_send = [b'{"choices": [{"finish_reason": "stop"}]}']  # for the script's own bursts
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+            self.wfile.write(b"".join(b"%x\r\n%b\r\n" % (len(piece), piece) for piece in [*filter(None, to_send), b""]))
+
+        do_POST = do_GET
+
+    def hear(*pieces):
+        to_send[:] = pieces
+        return script["alone"](body("One"))
+
+    write_script([body("One")])
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setattr(sys, "argv", ["script.py", f"http://127.0.0.1:{server.server_port}"])
+        script = runpy.run_path("script.py")
+        yield hear
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", ["chat_stream_logprobs", "completions_stream_multibyte"])
+def test_how_a_stream_is_spelled_does_not_matter(heard, name):
+    plain, draw = (TESTS / "samples" / "wire" / f"{name}.txt").read_bytes(), random.Random(0)
+    expected = parsed(plain, Request())
+    for _ in range(30):
+        answer = heard(*in_pieces(respelled(plain, draw), draw))
+        assert (answer.text, answer.finish, answer.error) == (expected.text, expected.finish_reason, None)
+
+
+@pytest.mark.parametrize("stream", [b"event: error\rdata: boom\r\r", b"error: boom\n\n", b'data: {"error": "boom"}'])
+def test_it_hears_an_error_in_the_stream(heard, stream):
+    assert heard(stream).error == "boom"
 
 
 def test_it_hangs_up_after_some_tokens():

@@ -4,6 +4,7 @@ import random
 import pytest
 from batchlens.records import Request
 from batchlens.servers.wire import Parser
+from event_streams import in_pieces, respelled
 from support import TESTS
 
 BODIES = {path.stem: path.read_bytes() for path in (TESTS / "samples" / "wire").iterdir()}
@@ -35,6 +36,54 @@ def test_where_a_body_is_cut_into_pieces_does_not_matter(name):
     for _ in range(20):
         cuts = [0, *sorted(draw.sample(range(len(body)), 12)), len(body)]
         assert read(*(body[a:b] for a, b in zip(cuts, cuts[1:], strict=False))) == read(body)
+
+
+@pytest.mark.parametrize("name", [name for name, body in BODIES.items() if body.startswith(b"data:")])
+def test_how_a_stream_is_spelled_does_not_matter(name):
+    body, draw = BODIES[name], random.Random(0)
+    for _ in range(40):
+        assert read(*in_pieces(respelled(body, draw), draw)) == read(body)
+
+
+@pytest.mark.parametrize("end", [b"\n\n", b"\r\r", b"\r\n\r"])
+def test_a_token_counts_as_soon_as_its_event_ends(end):
+    parser = Parser()
+    parser.feed(b'data: {"choices": [{"text": "a"}]}' + end)
+    assert parser.tokens == 1
+
+
+def test_only_cr_and_lf_end_a_line():
+    text = "a\u2028b\x85c\ufeff"
+    assert read(f'data: {{"choices": [{{"text": "{text}"}}]}}\n\n'.encode()).text == text
+
+
+@pytest.mark.parametrize("end", [b"", b"\n", b"\r"])
+def test_a_whole_last_event_needs_no_blank_line(end):
+    output = read(stream({"text": "a", "finish_reason": "stop"}).rstrip() + end)
+    assert (output.text, output.finish_reason, output.error) == ("a", "stop", None)
+
+
+def test_a_body_that_is_not_streamed_may_have_a_bom_and_many_lines():
+    body = BODIES["chat_nonstream_logprobs"]
+    assert read(json.dumps(json.loads(body), indent=0).encode("utf-8-sig")) == read(body)
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        (b"event: error\ndata: boom\n\ndata: [DONE]\n\n", "error in the stream: boom"),
+        (b'data: {"message": "boom"}\revent: error\r\r', "error in the stream: boom"),
+        (b"event: error\n\ndata: [DONE]\n\n", "error in the stream: an empty body"),
+        (b'error: {"message": "boom"}\n\n', "error in the stream: boom"),
+        (b": ping\n\n", "the response broke off"),
+        (b'data: {"choices": [', "the response broke off"),
+        (b'event: chunk\ndata: {"choices": [\n\n', 'not the OpenAI protocol: {"choices": ['),
+        (b"data: hello\n\n", "not the OpenAI protocol: hello"),
+        (b"<html>\n\nSign in", "not the OpenAI protocol: <html> Sign in"),
+    ],
+)
+def test_what_went_wrong_is_named(body, error):
+    assert read(body).error == error
 
 
 def test_a_stream_that_ends_early_is_an_error():

@@ -1,12 +1,17 @@
 """Response bodies of the OpenAI protocol, streamed or not, into outputs."""
 
 import json
+import re
+from codecs import BOM_UTF8
 from typing import Any
 
 from ..records import CANCELLED, Output, Request
 from ..words import Symptom
+from .events import Event, EventStream
 
 _EXCERPT = 300
+_BROKE_OFF = "the response broke off"
+_PART_OF_AN_ANSWER = re.compile(rb'"(choices|usage|error)"')
 
 
 class Parser:
@@ -18,8 +23,9 @@ class Parser:
         self.error: str | None = None
         self.failure: Symptom | None = None
         self.finish_reason: str | None = None
-        self._pending: list[bytes] = []
-        self._streamed: bool | None = None
+        self._stream = EventStream()
+        self._body: list[bytes] = []  # kept until it proves to be a stream
+        self._hung_up = False
         self._parts: dict[str, list[str]] = {"text": [], "reasoning": [], "refusal": []}
         self._calls: dict[int, dict[str, str]] = {}
         self._logprobs: list[dict[str, Any]] = []
@@ -34,34 +40,36 @@ class Parser:
 
     def hang_up(self) -> None:
         """No more will be read. An answer that had ended already stays as it is."""
-        self._pending, self._streamed = [], True
+        self._hung_up = True
         if not self.finish_reason and not self.done and not self.error:
             self.finish_reason = CANCELLED
 
     def feed(self, data: bytes) -> None:
-        self._pending.append(data)
-        if self._streamed is None and (start := data.lstrip()[:1]):
-            self._streamed = start in b"de:ir"  # data, event, a comment, id or retry
-        if self._streamed and b"\n" in data:
-            *lines, rest = b"".join(self._pending).split(b"\n")
-            self._pending = [rest]
-            for line in lines:
-                if line:
-                    self._line(line)
+        if not self._stream.recognised:
+            self._body.append(data)
+        for event in self._stream.feed(data):
+            self._event(event)
 
-    def _line(self, line: bytes) -> None:
-        if line.startswith(b"data:"):
-            payload = line[5:].strip()
-            if payload == b"[DONE]":
-                self.done = True
-            elif payload:
-                self._document(payload)
-        elif line.startswith(b"error:"):
-            self.error = f"error in the stream: {error_message(line[6:])}"
+    def _event(self, event: Event, *, cut_short: bool = False) -> None:
+        payload = event.data.strip()
+        if event.name == b"error":
+            self.error = f"error in the stream: {error_message(payload)}"
+        elif payload == b"[DONE]":
+            self.done = True
+        elif payload and (event.name in (b"", b"message") or _PART_OF_AN_ANSWER.search(payload)):  # not a ping
+            self._document(payload, cut_short=cut_short)
 
-    def _document(self, payload: bytes) -> None:
+    def _end_of_body(self) -> None:
+        # The standard drops an event that lacks its blank line. One that is whole is read all the same.
+        cut_short = self._stream.mid_line
+        for event in self._stream.feed(b"\r\r"):
+            self._event(event, cut_short=cut_short)
+        if not self._stream.recognised:
+            self._document(b"".join(self._body))
+
+    def _document(self, payload: bytes, *, cut_short: bool = False) -> None:
         try:
-            document = json.loads(payload.decode(errors="replace"))
+            document = json.loads(payload.removeprefix(BOM_UTF8).decode(errors="replace"))
             if document.get("error") or document.get("object") == "error":
                 self.error = f"error in a 200 response: {error_message(payload)}"
                 return
@@ -72,9 +80,10 @@ class Parser:
                 self._prompt_ids = (
                     self._prompt_ids or document.get("prompt_token_ids") or choice.get("prompt_token_ids")
                 )
-                self.done = self.done or not self._streamed
+                self.done = self.done or not self._stream.recognised
         except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
-            self.error = self.error or f"not the OpenAI protocol: {error_message(payload)}"
+            problem = _BROKE_OFF if cut_short else f"not the OpenAI protocol: {error_message(payload)}"
+            self.error = self.error or problem
 
     def _choice(self, choice: dict[str, Any]) -> None:
         delta = choice.get("delta") or choice.get("message") or {}
@@ -106,18 +115,15 @@ class Parser:
 
     def output(self, request: Request, **times: float | None) -> Output:
         """The answer as it stands when the body ends."""
-        rest = b"".join(self._pending)
-        if not self.error and self._streamed:
-            self._line(rest)
-        elif not self.error:
-            self._document(rest)
+        if not self.error and not self._hung_up:
+            self._end_of_body()
         if self.finish_reason in ("error", "abort"):
             self.error = self.error or f"the server ended the request with {self.finish_reason}"
         if not self.error and not self.finish_reason:
             if self.done:
                 self.finish_reason = ""
             else:
-                self.error = "the response broke off"
+                self.error = _BROKE_OFF
         answer = {part: "".join(texts) for part, texts in self._parts.items()} | times
         answer |= {"finish_reason": self.finish_reason, "error": self.error, "failure": self.failure}
         return Output(
