@@ -12,29 +12,33 @@ CASE = yaml.safe_load((bl.DATA / "cases" / "trtllm-4037.yaml").read_text())
 REPORTED = CASE["failing"]["config"]
 REST = {key: value for key, value in REPORTED.items() if key != "pytorch_backend_config"}
 FLAT = {"disable_overlap_scheduler": False, "use_cuda_graph": True, "cuda_graph_padding_enabled": True}
+GROUPED = (
+    REST | {"cuda_graph_config": {"enable_padding": True}},
+    ["disable_overlap_scheduler", "cuda_graph_config", "cuda_graph_config.enable_padding"],
+)
 # Each dialect's config, and its names for overlap, graphs and padding.
 DIALECTS = {
     "0.19.0": (REPORTED, [f"pytorch_backend_config.{k}" for k in ("enable_overlap_scheduler", *list(FLAT)[1:])]),
     "0.20.0": (REST | {"pytorch_backend_config": FLAT}, [f"pytorch_backend_config.{key}" for key in FLAT]),
     "0.21.0": (REST | FLAT, list(FLAT)),
-    "1.3.0rc3": (
-        REST | {"cuda_graph_config": {"enable_padding": True}},
-        ["disable_overlap_scheduler", "cuda_graph_config", "cuda_graph_config.enable_padding"],
-    ),
+    "1.1.0": GROUPED,
+    "1.3.0rc3": GROUPED,
 }
 
 
-def stand_in_case(version, config=None, flags="--extra_llm_api_options options.yaml", **env):
+def stand_in_case(
+    version, config=None, flags="--extra_llm_api_options options.yaml", backend="pytorch", keys=None, **env
+):
     program = Path("trtllm-serve").absolute()
-    program.write_text(f"#!{sys.executable}\nimport trtllm_stand_in\ntrtllm_stand_in.main()")
+    # In the case's own `env`, the stand-in's variables would be options.
+    env |= {"STAND_IN_VERSION": version}
+    prelude = f"import os, sys\nos.environ.update({env})\nsys.path += {[str(TESTS), str(TESTS / 'setups')]}"
+    program.write_text(f"#!{sys.executable}\n{prelude}\nimport trtllm_stand_in\ntrtllm_stand_in.main()")
     program.chmod(0o755)
     Path("options.yaml").write_text("# mine\n" + yaml.safe_dump(config or DIALECTS[version][0]))
     command = f"nice -n 1 {program.parent}/{CASE['failing']['command'].strip()} {flags}"
-    env |= {"STAND_IN_VERSION": version, "PYTHONPATH": f"{TESTS}:{TESTS / 'setups'}"}
-    case = {"failing": {"command": command, "env": env}, "concurrency": [16], "rule_out": 0.1}
-    # The table is under test here, not the stand-in's own variables.
-    usual = [option.name for option in bl.Investigation(case, "run").board.options if option.weight >= 1]
-    return bl.Investigation(case | {"suspects": usual}, "run")
+    command = command.replace("--backend pytorch", f"--backend {backend}" if backend else "")
+    return bl.Investigation({"failing": command, "concurrency": [16], "rule_out": 0.1, **(keys or {})}, "run")
 
 
 @pytest.mark.parametrize("version", DIALECTS)
@@ -64,6 +68,43 @@ def test_logprobs_are_asked_for_only_without_speculation(method, log):
     assert any("logprobs" in request["fields"] for request in journal(log, "fields")) == (method is None)
 
 
+@pytest.mark.parametrize(
+    ("version", "backend", "method", "accepted"),
+    [
+        ("0.19.0", "pytorch", None, set()),
+        ("1.0.0", "pytorch", None, set()),
+        ("1.1.0", "pytorch", None, {"top_logprobs", "cache_salt"}),
+        ("1.1.0", "pytorch", "MTP", {"cache_salt"}),
+        ("1.1.0", "trt", None, {"cache_salt"}),
+    ],
+)
+def test_solo_runs_keep_whatever_a_version_accepts(version, backend, method, accepted, log):
+    config = {"speculative_config": {"decoding_type": method} if method else None}
+    case = stand_in_case(version, config, backend=backend, keys={"shapes": ["plain"]}, STAND_IN_JOURNAL=str(log))
+    assert case.sweep().verdict == "healthy"
+    fields = {field for request in journal(log, "fields") for field in request["fields"]}
+    assert fields & {"top_logprobs", "cache_salt"} == accepted
+
+
+def test_switching_block_reuse_off_keeps_the_memory_fraction():
+    case = stand_in_case("0.21.0", flags="--kv_cache_free_gpu_memory_fraction 0.6", STAND_IN_MEMORY="0.7")
+    case.sweep()
+    assert case.toggle("enable_block_reuse").trials[-1].outcome == "clean"
+
+
+def test_a_toggle_is_not_overridden_by_set():
+    flags = "--set disable_overlap_scheduler=false --set cuda_graph_config.enable_padding=true"
+    case = stand_in_case("1.4.0", {"print_iter_log": False}, flags)
+    assert case.sweep().verdict == "corrupt"
+    for name in ("disable_overlap_scheduler", "cuda_graph_config"):
+        assert case.toggle(name).trials[-1].outcome == "clean"
+
+
+def test_a_pytorch_key_on_the_tensorrt_backend_gets_its_own_remedy():
+    run = stand_in_case("1.0.0rc4", {"disable_overlap_scheduler": True}, backend=None).sweep()
+    assert "TensorRT backend" in repr(run) and "--backend pytorch" in repr(run)
+
+
 def test_a_command_without_a_config_file_is_given_one_to_toggle_with():
     table = stand_in_case("1.3.0rc3", flags="--enable_chunked_prefill").toggle_each()
     assert "disable_overlap_scheduler" in table.names and "unresolved" not in table.outcomes
@@ -82,8 +123,9 @@ def test_a_log_whose_lines_start_like_keys_is_no_config(name):
     assert [finding.cause for finding in bl.triage(name)] == ["The GPU ran out of memory."]
 
 
-def test_an_ignored_toggle_is_unresolved():
-    trial = stand_in_case("1.3.0rc3", STAND_IN_IGNORES_OVERLAP="1").toggle("disable_overlap_scheduler").trials[-1]
+@pytest.mark.parametrize("version", ["0.20.0", "1.1.0", "1.3.0rc3"])
+def test_an_ignored_toggle_is_unresolved(version):
+    trial = stand_in_case(version, STAND_IN_IGNORES_OVERLAP="1").toggle("disable_overlap_scheduler").trials[-1]
     assert trial.outcome == "unresolved" and "stayed on" in trial.verdict.detail
 
 
@@ -134,6 +176,19 @@ def test_a_grid_against_a_built_engine(layout):
     )
     [finding] = bl.triage("config.json", grid="64:128,128 64:2048,128")
     assert "--max_input_len 2048" in finding.remedy and "64:128,128" not in finding.cause
+
+
+@pytest.mark.parametrize(
+    ("version", "flags", "limits"),
+    [("0.10.0", "", True), ("0.11.0", "", False), (None, "", False), (None, "--context_fmha disable", True)],
+)
+def test_max_input_len_limits_only_old_or_unpacked_builds(version, flags, limits):
+    Path("build.txt").write_text(f"trtllm-build --checkpoint_dir c --max_input_len 512 {flags}")
+    plugins = {"remove_input_padding": True, "context_fmha": not flags}
+    built = {"version": version, "build_config": {"max_batch_size": 8, "max_input_len": 512, "plugin_config": plugins}}
+    Path("config.json").write_text(json.dumps(built))
+    for name in ("build.txt", "config.json"):
+        assert ("--max_input_len 2048" in repr(bl.triage(name, version=version, grid="1:2048,8"))) == limits
 
 
 def test_a_grid_runs_with_a_benchmark_command_and_on_a_server():

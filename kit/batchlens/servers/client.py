@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ..records import TIMING, Output, Reading, Request, Traits
-from ..setups.table import Engine, known_engines
+from ..setups.table import Engine, alternatives, known_engines
 from ..words import Extent, Symptom, Way
 from .address import Server
 from .batch_size import wait_until_idle, watching_batches
@@ -18,12 +18,13 @@ from .dialects import Line, readers
 from .launch import Stopped
 from .protocol import Answers, DiedReading, Launch, Reader, Tick
 from .sending import send
-from .traits import adapters_among, read_traits
+from .traits import adapters_among, read_traits, text_at
 from .wire import json_of
 
 READING_SECONDS = 300.0
 _REFUSED = re.compile(r"HTTP (400|422|501)|logprob")
 _IDS = {"return_token_ids": True}
+_SALTS = ("cache_salt", "cache_prompt")  # they keep solo runs and re-reads out of the prefix cache that a burst wrote
 _NO_TIMING: dict[str, Any] = dict.fromkeys(TIMING)
 _BUSY_SECONDS = 2.0  # a dead server turns a call down sooner than this
 
@@ -101,8 +102,9 @@ class Client:
     def _solo_offers(self) -> list[tuple[int, dict[str, Any]]]:
         """How many rivals a solo run asks for, and what else. From most to least, for servers that refuse some."""
         extras: list[dict[str, Any]] = [{}]
-        if "cache_salt" in self.engine.solo_fields:  # it keeps solo runs and bursts out of each other's prefix cache
-            extras.insert(0, {"cache_salt": secrets.token_hex(8)})
+        salts = {"cache_salt": secrets.token_hex(8), "cache_prompt": False}
+        if salt := {name: salts[name] for name in _SALTS if name in self.engine.solo_fields}:
+            extras.insert(0, salt)
         if self._scores and "prompt_logprobs" in self.engine.solo_fields:
             extras.insert(0, extras[0] | _IDS)
         return [(rivals, extra) for rivals in ((10, 5, 0) if self._logprobs else (0,)) for extra in extras]
@@ -126,6 +128,7 @@ class Client:
             return Answers(outputs, 1)
         # A burst keeps to the user's own code path, so it asks for no logprobs.
         fields: dict[str, Any] = dict(_IDS) if self._gives_ids else {}
+        # Nor does it get cache_prompt, which would switch off the cache that may be at fault.
         if apart and requests and (salt := self._salt().get("cache_salt")):
             load = f"{salt} {concurrency} {requests[0].shape}"
             fields["cache_salt"] = hashlib.sha256(load.encode()).hexdigest()[:16]
@@ -193,7 +196,7 @@ class Client:
         return {"model": own} if own and not unknown_here else self._model
 
     def _salt(self) -> dict[str, Any]:
-        return {name: value for name, value in self._offers[0][1].items() if name == "cache_salt"}
+        return {name: value for name, value in self._offers[0][1].items() if name in _SALTS}
 
     def _post(self, path: str, body: dict[str, Any]) -> bytes | None:
         if self._server.stop.is_set():
@@ -224,15 +227,15 @@ class Client:
     def _read_effective_config(self) -> str | None:
         place = self.engine.effective or {}
         if "path" in place:
-            response = self._server.call(place["path"])
-            return response.text if response and response.is_success else None
-        # An engine may print it over several lines.
-        shown = re.search(re.escape(place["log"]) + r".*(?:\n.*=.*){0,3}", self._server.log()) if place else None
-        return shown[0] if shown else None
+            return text_at(self._server, place["path"]) or None
+        for opening in alternatives(place.get("log", [])):
+            # An engine may print it over several lines.
+            if shown := re.search(re.escape(opening) + r".*(?:\n.*=.*){0,3}", self._server.log()):
+                return shown[0]
+        return None
 
-    def _get(self, path: str) -> dict[str, Any]:
-        response = self._server.call(path, timeout=30)
-        return json_of(response.content if response and response.is_success else None)
+    def _get(self, paths: str | list[str]) -> dict[str, Any]:
+        return json_of(text_at(self._server, paths).encode())
 
 
 def _asking_for(rivals: int, request: Request) -> dict[str, Any]:

@@ -4,13 +4,16 @@
   cause: A batch or a sequence exceeds the optimization profile that the engine was built with.
   detail: Tensor '(?:last_token_ids|context_lengths|host_request_types)' has invalid shape \((\d+)\)
   detailed: Batch size \1 exceeds the optimization profile that the engine was built with.
-  remedy: Rebuild with a --max_batch_size that covers the run, and check --max_input_len and --max_output_len too.
+  remedy: Rebuild with a --max_batch_size that covers the run, and check the limits on length too; triage on the build command with --grid does.
 - match: sum of prompt length \((\d+)[.\d]*\).*should not exceed max_num_tokens \((\d+)\)
   cause: Without chunked prefill a whole prompt (\1 tokens) must fit max_num_tokens (\2).
   remedy: Raise max_num_tokens or enable chunked prefill; a lower max_tokens does not help.
+- match: '_TrtLLM got invalid argument: (\w+)'
+  cause: The server ran the TensorRT backend, which has no config key \1.
+  remedy: If it is a key of the PyTorch backend, pass --backend pytorch; otherwise remove it.
 - match: 'LLM got invalid argument: (\w+)'
   cause: This version has no top-level config key \1; it was renamed, moved or flattened.
-  remedy: Use the installed version's key names; triage on the YAML with --version lists them.
+  remedy: Use the installed version's key names; triage on the YAML with --version lists them. Before 1.0, most also need --backend pytorch.
 - match: block reuse is set, model has to be built with paged context FMHA
   cause: KV cache block reuse is on, but the engine was built without paged context FMHA.
   remedy: Rebuild with --use_paged_context_fmha enable, or switch block reuse off.

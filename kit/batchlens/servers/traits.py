@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from ..records import Traits
-from ..setups.table import Engine, SizePlace
+from ..setups.table import Engine, SizePlace, alternatives
 from .address import Server
 
 Models = Sequence[Mapping[str, Any]]  # the entries of /v1/models
@@ -31,15 +31,17 @@ def adapters_among(models: Models, engine: Engine) -> tuple[str, ...]:
     return tuple(engine.adapter_name.format(id=model.get("id"), parent=model["parent"]) for model in adapters)
 
 
+def text_at(server: Server, paths: str | list[str]) -> str:
+    """The answer at the first of the paths that the server has, or nothing."""
+    responses = (server.call(path, timeout=30) for path in alternatives(paths))
+    return next((response.text for response in responses if response and response.is_success), "")
+
+
 def _size_at(place: SizePlace, server: Server, engine: Engine, setup_text: str) -> int:
     """0 if the place does not say."""
     if "settings" in place:
         return prod(_setting(name, engine, setup_text) for name in place["settings"])
-    if "path" in place:
-        response = server.call(place["path"])
-        text = response.text if response and response.is_success else ""
-    else:
-        text = server.log()
+    text = text_at(server, place["path"]) if "path" in place else server.log()
     # The last counts: TensorRT-LLM allocates a cache to measure with before the real one.
     matches = list(re.finditer(place["pattern"], text)) if "pattern" in place else []
     return prod(int(number.replace(",", "")) for number in matches[-1].groups()) if matches else 0

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..inputs import InputError, suggestion
+from ..inputs import InputError, parse_yaml, suggestion
 from ..masking import is_secret
 from .fixed import CAP, KEY, WORKERS, bare, is_cap
 from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
@@ -29,7 +30,10 @@ class Switchboard:
         edits = [edit for option in self.options if option.name in off for edit in option.off]
         # A pin holds a setting still only for as long as its own option is on.
         own = [option.off[0] for option in self.options if option.name in off]
-        return edited(self.failing, self.engine, [*edits, *own], self.positional) if off else self.failing
+        if not off:
+            return self.failing
+        start = _overrides_in_config(self.failing, self.engine, [key for key, _ in edits])
+        return edited(start, self.engine, [*edits, *own], self.positional)
 
     def named(self, name: str) -> str:
         """The option that a user means by a name, with or without its dashes or its block."""
@@ -71,7 +75,56 @@ def is_on(suspect: Suspect, setup: Setup, engine: Engine) -> bool:
     value = value_of(setup, engine, suspect.name, suspect.default)
     if value is None or same(value, suspect.default if suspect.safe == OMIT else suspect.safe):
         return False
-    return not suspect.when or bool(re.search(suspect.when, str(setup), re.IGNORECASE))
+    return _matches(suspect.when, setup) and not any(
+        suspect.name in rule["suspects"]
+        and engine.covers(rule.get("since"), rule.get("until"))
+        and not (rule.get("without_gpu") and engine.has_gpu)
+        and _matches(rule.get("when"), setup)
+        for rule in engine.inactive
+    )
+
+
+def _matches(pattern: str | None, setup: Setup) -> bool:
+    return not pattern or bool(re.search(pattern, str(setup), re.IGNORECASE))
+
+
+def _overrides_in_config(setup: Setup, engine: Engine, touching: Collection[Key] = (("config",),)) -> Setup:
+    """With each `--set a.b=VALUE` that touches these keys moved into the config, whose edits it would override."""
+    if not engine.override_flag:
+        return setup
+    command: list[str] = []
+    config = setup.config
+    for piece in pieces(setup.command, engine):
+        name, _, text = str(piece.value).partition("=")
+        key = ("config", *name.split("."))
+        touches = any(key[: len(other)] == other[: len(key)] for other in touching)
+        if piece.key == key_of(engine.override_flag, engine) and text and touches:
+            with suppress(InputError):  # it stays in the command, for the engine to refuse
+                config = _with_value(config, key[1:], parse_yaml(text, name))
+                continue
+        command += piece.words
+    return replace(setup, command=tuple(command), config=config)
+
+
+def _with_value(block: Any, path: Key, value: Any) -> Any:
+    if not path:
+        return value
+    block = block if isinstance(block, Mapping) else {}
+    return {**block, path[0]: _with_value(block.get(path[0]), path[1:], value)}
+
+
+def _holding_replaced_flags(option: Option, failing: Setup, engine: Engine) -> Option:
+    """Where a config block voids a flag, a toggle that adds or removes the block would change that setting too."""
+    (key, value), held = option.off[0], list[Edit]()
+    for rule in engine.replaced_flags:
+        flag, inside = find(failing, engine, rule["flag"]), key_of(rule["key"], engine)
+        if not flag or key[:2] != inside[:2] or not engine.covers(rule.get("since"), rule.get("until")):
+            continue
+        if inside[1] not in failing.config:
+            held.append((inside, parse_yaml(str(flag.value), flag.name)))
+        elif value == OMIT:
+            held.append((flag.key, OMIT))
+    return replace(option, off=(*option.off, *held))
 
 
 def _differences(failing: Setup, working: Setup, engine: Engine) -> tuple[list[Option], tuple[str, ...]]:
@@ -203,6 +256,8 @@ def switchboard(
     of_workers: Collection[str] = (),
 ) -> Switchboard:
     """`of_workers` names the variables that a launch gets from its worker, whatever its setup says."""
+    as_written, failing = failing, _overrides_in_config(failing, engine)
+    working = working and _overrides_in_config(working, engine)
     options, positional = _differences(failing, working, engine) if working else (_usual(failing, engine), ())
     differences = [option.name for option in options if working]
     if suspects is not None:
@@ -216,4 +271,7 @@ def switchboard(
     held = tuple(name for name in differences if name not in names.values())
     fixed = dict.fromkeys(held, "`suspects` leaves it out") | fixed
     board = Switchboard(failing, engine, annotated, positional, held, fixed)
-    return _with_written(board, of_workers) if working is None and suspects is None else board
+    if working is None:
+        board = _with_written(board, of_workers) if suspects is None else board
+        board = replace(board, options=tuple(_holding_replaced_flags(o, failing, engine) for o in board.options))
+    return replace(board, failing=as_written)

@@ -50,6 +50,23 @@ class Conflict(TypedDict, total=False):
 
 
 @with_config(KNOWN_KEYS_ONLY)
+class Inactive(TypedDict, total=False):
+    suspects: Required[list[str]]
+    when: str
+    without_gpu: bool
+    since: str | None
+    until: str | None
+
+
+@with_config(KNOWN_KEYS_ONLY)
+class ReplacedFlag(TypedDict, total=False):
+    flag: Required[str]
+    key: Required[str]
+    since: str | None
+    until: str | None
+
+
+@with_config(KNOWN_KEYS_ONLY)
 class Dialect(TypedDict):
     version: str
     keys: list[str]
@@ -57,20 +74,20 @@ class Dialect(TypedDict):
 
 @with_config(KNOWN_KEYS_ONLY)
 class VersionPlace(TypedDict):
-    path: str
+    path: str | list[str]
     key: str
 
 
 @with_config(KNOWN_KEYS_ONLY)
 class ConfigPlace(TypedDict, total=False):
-    path: str
-    log: str
+    path: str | list[str]
+    log: str | list[str]
 
 
 @with_config(KNOWN_KEYS_ONLY)
 class SizePlace(TypedDict, total=False):
     pattern: str
-    path: str
+    path: str | list[str]
     settings: list[str]
 
 
@@ -106,12 +123,15 @@ class Engine:
     owned_by: str | None = None
     config_flags: list[str] = field(default_factory=lambda: ["--config", "--extra_llm_api_options"])
     config_holds_flags: bool = False
+    override_flag: str | None = None
+    replaced_flags: list[ReplacedFlag] = field(default_factory=list)
     aliases: dict[str, list[str]] = field(default_factory=dict)
     caps: list[str] = field(default_factory=list)
     context: list[str] = field(default_factory=list)
     fixed: dict[str, str] = field(default_factory=dict)
     token_budget: str | None = None
     suspects: list[Suspect] = field(default_factory=list)
+    inactive: list[Inactive] = field(default_factory=list)
     conflicts: list[Conflict] = field(default_factory=list)
     dialects: list[Dialect] = field(default_factory=list)
     ready: str = "/health"
@@ -127,6 +147,7 @@ class Engine:
     solo_fields: list[str] = field(default_factory=lambda: ["cache_salt", "prompt_logprobs"])
     logprobs_unsafe: str | None = None
     version: str | None = None
+    has_gpu: bool = True  # until a launch shows that its machine has none
 
     def at(self, version: str | None) -> "Engine":
         return replace(self, version=version)
@@ -139,6 +160,11 @@ class Engine:
     @property
     def current_suspects(self) -> list[Suspect]:
         return [suspect for suspect in self.suspects if self.covers(suspect.since, suspect.until)]
+
+
+def alternatives(written: str | list[str]) -> list[str]:
+    """A table gives several where versions differ, and the first that works counts."""
+    return [written] if isinstance(written, str) else written
 
 
 def release(text: str) -> Version:
@@ -160,6 +186,9 @@ def _read(path: Path) -> Engine:
                 raise InputError(
                     f"unknown trigger {pointer!r} for {suspect.name} in {path}; {suggestion(pointer, POINTERS)}"
                 )
+    names = [suspect.name for suspect in engine.suspects]
+    for name in (name for rule in engine.inactive for name in rule["suspects"] if name not in names):
+        raise InputError(f"`inactive` in {path} names {name}, which is no suspect; {suggestion(name, names)}")
     return engine
 
 

@@ -26,6 +26,8 @@ _TRTLLM_BUILD = [
     ("max_output_len", "0.11rc0", None),
     ("max_num_tokens", "0.11rc0", 8192),
 ]
+# With both of these on, as they are by default, max_input_len limits nothing.
+_PACKING, _PACKING_SINCE = ("remove_input_padding", "context_fmha"), "0.11rc0"
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ def check_build_command(line: str, cells: list[Cell], version: str | None) -> li
     for name in Cell(1, 1, 1).needs():
         if str(value := value_of(setup, engine, f"--{name}")).isdigit():
             limits[name] = int(value), "the build command's"
+    packs = all(value_of(setup, engine, f"--{name}") != "disable" for name in _PACKING)
+    if packs and not old and engine.covers(_PACKING_SINCE, None):
+        del limits["max_input_len"]
     found = _exceeded(limits, cells)
     fits = edited(setup, engine, [edit_for(f"--{name}", needed, engine) for name, needed, _ in found])
     return [Finding(cause, f"Rebuild with: {' '.join(map(quoted, fits.command))}") for _, _, cause in found]
@@ -85,7 +90,11 @@ def built_limits(text: str) -> dict[str, tuple[int, str]] | None:
     try:
         config = parse_json(text, "config.json")
         block = config.get("build_config") or config["builder_config"]
-        return {name: (block[name], "the engine's") for name in Cell(1, 1, 1).needs() if block.get(name)}
+        limits = {name: (block[name], "the engine's") for name in Cell(1, 1, 1).needs() if block.get(name)}
+        packs = all((block.get("plugin_config") or {}).get(name) for name in _PACKING)
+        if packs and Engine(version=config.get("version")).covers(_PACKING_SINCE, None):
+            limits.pop("max_input_len", None)
+        return limits
     except (ValueError, KeyError, AttributeError):
         return None
 

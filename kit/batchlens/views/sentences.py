@@ -87,7 +87,7 @@ def _healthy(verdict: Verdict) -> Iterator[str]:
     whole = f", or {upper_bound(0, verdict.bursts):.0%} of bursts if they fail whole" if verdict.bursts else ""
     yield f"That rules out a rate above {verdict.bound or 0:.1%} of requests{whole}, at 95% confidence."
     if Way.RESUME_TEXT in verdict.ways:
-        yield "Without logprobs, one wrong word looks like drift, and would pass."
+        yield "Without logprobs, one wrong word looks like drift, and would pass. To catch it, give a referee."
     if verdict.undecided:
         yield f"That counts {verdict.undecided} more that could not be cleared."
     if verdict.unanswered:

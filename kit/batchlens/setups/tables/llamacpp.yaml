@@ -42,7 +42,7 @@ cache_at:
   - {settings: [--ctx-size]}
   - {pattern: '(?s)kv_unified = true.*?new slot, n_ctx = (\d+)'}
 batch_metric: llamacpp:requests_processing
-solo_fields: []
+solo_fields: [cache_prompt]
 
 suspects:
   - {name: --cache-prompt, weight: 6, default: true, safe: false, pointed_to_by: [prefix, turns, cancelled]}
@@ -63,13 +63,17 @@ suspects:
   - {name: --repack, default: true, safe: false}
   - {name: --fit, default: "on", safe: "off"}
   - {name: LLAMA_GRAPH_REUSE_DISABLE, default: 0, safe: 1, pointed_to_by: [staggered]}
-  - {name: GGML_CUDA_DISABLE_GRAPHS, weight: 3, default: 0, safe: 1, when: &gpu '-ngl|gpu-layers|CUDA',
-     pointed_to_by: [padding]}
-  - {name: GGML_CUDA_DISABLE_FUSION, default: 0, safe: 1, when: *gpu}
-  - {name: GGML_CUDA_PDL, default: 1, safe: 0, when: *gpu}
+  - {name: GGML_CUDA_DISABLE_GRAPHS, weight: 3, default: 0, safe: 1, pointed_to_by: [padding]}
+  - {name: GGML_CUDA_DISABLE_FUSION, default: 0, safe: 1}
+  - {name: GGML_CUDA_PDL, default: 1, safe: 0}
   - {name: --context-shift, weight: 2, default: false, pointed_to_by: [long, crowded]}
   - {name: --backend-sampling, weight: 2, default: false, pointed_to_by: [sampling, json]}
   - {name: --lora, weight: 2, pointed_to_by: [adapters]}
+
+# It uses a GPU without -ngl, and for large batches even with -ngl 0.
+inactive:
+  - {without_gpu: true, suspects: &cuda [GGML_CUDA_DISABLE_GRAPHS, GGML_CUDA_DISABLE_FUSION, GGML_CUDA_PDL]}
+  - {when: '(?:-dev|--device)[ =]none|CUDA_VISIBLE_DEVICES=(?:''''|-1)', suspects: *cuda}
 
 conflicts:
   - when: '(?=.*(?:-ctv|--cache-type-v) i?q)(?=.*(?:-fa|--flash-attn) off)'

@@ -12,11 +12,11 @@ aliases:
 caps: [--max-running-requests]
 context: [--context-length]
 ready: /ready
-version_at: {path: /server_info, key: version}
-effective: {path: /server_info}
+version_at: {path: &info [/server_info, /get_server_info], key: version}  # before 0.5.6, only the second
+effective: {path: *info}
 cache_at:
   - {pattern: 'max_total_num_tokens=(\d+)'}
-  - {path: /server_info, pattern: '"max_total_num_tokens": ?(\d+)'}
+  - {path: *info, pattern: '"max_total_num_tokens": ?(\d+)'}
 adapter_name: '{parent}:{id}'  # under its listed name alone, the base model answers
 batch_metric: sglang:num_running_reqs  # with --enable-metrics
 reset_cache: /flush_cache
@@ -44,7 +44,9 @@ suspects:
      pointed_to_by: [padding]}
   - {name: --disable-decode-cuda-graph, feature: graphs, since: 1.0rc0, weight: 3, default: false, safe: true,
      pointed_to_by: [padding]}
-  - {name: --disable-prefill-cuda-graph, since: 1.0rc0, weight: 2, default: false, safe: true,
+  - {name: --disable-piecewise-cuda-graph, since: 0.5.10rc0, until: 0.5.14rc0, weight: 2, default: false, safe: true,
+     needs: --chunked-prefill-size, shown_on: '"disable_piecewise_cuda_graph": ?false', pointed_to_by: [mixed, fresh]}
+  - {name: --disable-prefill-cuda-graph, since: 0.5.14rc0, weight: 2, default: false, safe: true,
      needs: --chunked-prefill-size, pointed_to_by: [mixed, fresh]}
   - {name: --disable-cuda-graph-padding, until: 1.0rc0, weight: 3, default: false, safe: true, needs: --disable-cuda-graph,
      pointed_to_by: [padding]}
@@ -59,7 +61,8 @@ suspects:
      pointed_to_by: [padding], sizes_cache: true}
   - {name: --enable-torch-compile, weight: 2, default: false, needs: --disable-cuda-graph-padding}
   - {name: --enable-two-batch-overlap, weight: 2, default: false, pointed_to_by: [padding]}
-  - {name: SGLANG_ENABLE_JIT_DEEPGEMM, default: "true", safe: "false"}
+  - {name: SGL_ENABLE_JIT_DEEPGEMM, until: 0.5.4rc0, default: "true", safe: "false"}
+  - {name: SGLANG_ENABLE_JIT_DEEPGEMM, since: 0.5.4rc0, default: "true", safe: "false"}
   - {name: SGLANG_DEEPGEMM_PDL, since: 1.0rc0, default: "true", safe: "false", needs: SGLANG_ENABLE_JIT_DEEPGEMM}
   - {name: --page-size, weight: 2, default: 1, pointed_to_by: [prefix, crowded], sizes_cache: true}
   - {name: --max-total-tokens, weight: 2, pointed_to_by: [crowded], sizes_cache: true}
@@ -70,6 +73,9 @@ suspects:
   - {name: --reasoning-parser, pointed_to_by: [long, json, tools]}
   - {name: --tool-call-parser, pointed_to_by: [tools]}
   - {name: --mm-attention-backend, pointed_to_by: [images]}
+
+inactive:
+  - {when: SGL_ENABLE_JIT_DEEPGEMM=, suspects: [SGLANG_ENABLE_JIT_DEEPGEMM]}  # the old spelling overwrites the new
 
 conflicts:
   - when: '(?m)(?:^| --)(?-i:[a-z]+_\w+)(?::| |$)'

@@ -2,23 +2,29 @@ name: tensorrt-llm
 programs: [trtllm-serve, trtllm]
 owned_by: tensorrt_llm
 config_flags: [--extra_llm_api_options, --config]
+override_flag: --set
+replaced_flags:
+  - {flag: --kv_cache_free_gpu_memory_fraction, key: kv_cache_config.free_gpu_memory_fraction, until: 1.2}
 aliases:
+  --kv_cache_free_gpu_memory_fraction: [--free_gpu_memory_fraction]
   --tp_size: [--tensor_parallel_size]
   --pp_size: [--pipeline_parallel_size]
   --ep_size: [--moe_expert_parallel_size]
 caps: [--max_batch_size, max_batch_size]
 context: [--max_seq_len, max_seq_len]
 fixed:
-  --backend: each backend has config keys of its own
+  --backend: &backends each backend has config keys of its own
+  backend: *backends
 token_budget: --max_num_tokens
 version_at: {path: /version, key: version}
-effective: {log: "LLM Args:"}
+# PyTorchConfig shows overlap, graphs and padding, but not chunking, block reuse or speculation.
+effective: {log: ["LLM Args:", "PyTorchConfig("]}
 cache_at:
   - {pattern: 'max tokens in paged KV cache \((\d+)\)'}
 batch_log: 'num_scheduled_requests(?::| =) (\d+)'
 solo_fields: [cache_salt]
 # With speculation, a request for logprobs can fail every request in flight. A wrapper may name only the method.
-logprobs_unsafe: 'speculative(?!_config\W+(?:null|None))|MTP|EAGLE'
+logprobs_unsafe: 'speculative(?!_config\W+(?:null|None)|_draft_tokens=False)|MTP|EAGLE'
 dialects:
   - {version: 0.19.0, keys: [pytorch_backend_config.enable_overlap_scheduler]}
   - {version: 0.20.0, keys: [pytorch_backend_config]}
@@ -36,18 +42,19 @@ suspects:
      shown_on: disable_overlap_scheduler=False, pointed_to_by: [staggered, cancelled, sampling]}
 
   - {name: pytorch_backend_config.use_cuda_graph, feature: graphs, until: 0.21rc0, weight: 3, default: false, safe: false,
-     pointed_to_by: [padding]}
+     shown_on: use_cuda_graph=True, pointed_to_by: [padding]}
   - {name: use_cuda_graph, feature: graphs, since: 0.21rc0, until: 1.0rc0, weight: 3, default: false, safe: false,
-     pointed_to_by: [padding]}
+     shown_on: use_cuda_graph=True, pointed_to_by: [padding]}
   - {name: cuda_graph_config, feature: graphs, since: 1.0rc0, weight: 3, default: {}, safe: null,
-     shown_on: cuda_graph_config=CudaGraphConfig, pointed_to_by: [padding]}
+     shown_on: cuda_graph_config=CudaGraphConfig|use_cuda_graph=True, pointed_to_by: [padding]}
 
   - {name: pytorch_backend_config.cuda_graph_padding_enabled, feature: padding, until: 0.21rc0, weight: 3,
-     default: false, safe: false, needs: pytorch_backend_config.use_cuda_graph, pointed_to_by: [padding]}
+     default: false, safe: false, needs: pytorch_backend_config.use_cuda_graph, shown_on: padding_enabled=True,
+     pointed_to_by: [padding]}
   - {name: cuda_graph_padding_enabled, feature: padding, since: 0.21rc0, until: 1.0rc0, weight: 3,
-     default: false, safe: false, needs: use_cuda_graph, pointed_to_by: [padding]}
+     default: false, safe: false, needs: use_cuda_graph, shown_on: padding_enabled=True, pointed_to_by: [padding]}
   - {name: cuda_graph_config.padding_enabled, feature: padding, since: 1.0rc0, until: 1.0rc4, weight: 3,
-     default: false, safe: false, needs: cuda_graph_config, pointed_to_by: [padding]}
+     default: false, safe: false, needs: cuda_graph_config, shown_on: padding_enabled=True, pointed_to_by: [padding]}
   - name: cuda_graph_config.enable_padding
     pointed_to_by: [padding]
     feature: padding
@@ -56,7 +63,7 @@ suspects:
     default: false
     safe: false
     needs: cuda_graph_config
-    shown_on: enable_padding=True
+    shown_on: enable_padding=True|padding_enabled=True
     pins:  # padding also chooses the sizes that are captured
       cuda_graph_config.batch_sizes:
         value: [1, 2, 4, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88, 96, 104, 112, 120, 128]
@@ -95,6 +102,14 @@ suspects:
      sizes_cache: true}
   - {name: lora_config, weight: 3, pointed_to_by: [adapters]}
   - {name: guided_decoding_backend, pointed_to_by: [json, tools]}
+
+# The TensorRT backend has none of these, and was the default. Behind a wrapper, the backend counts as PyTorch.
+inactive:
+  - when: '(?<!\w)backend[ =:]+(?:trt|tensorrt)\b'
+    suspects: &pytorch_only
+      [pytorch_backend_config.enable_overlap_scheduler, pytorch_backend_config.disable_overlap_scheduler,
+       disable_overlap_scheduler, cuda_graph_config, allreduce_strategy, enable_autotuner]
+  - {until: 1.0rc5, when: '(?s)\A(?=.*trtllm-serve )(?!.*backend[ =:]+pytorch)', suspects: *pytorch_only}
 
 conflicts:
   - features: [chunking]
