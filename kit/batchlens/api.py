@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from .case import DEFAULT_CONCURRENCY, RULE_OUT, as_sent, read_case, read_setup
+from .case import DEFAULT_CONCURRENCY, RULE_OUT, as_sent, read_case
 from .folder.plain import written_lines
 from .folder.saved import Saved, read_saved
 from .inputs import InputError
@@ -19,6 +19,7 @@ from .masking import Redactor
 from .records import Capture, Output, Reading, Trial
 from .servers.address import Server
 from .servers.launch import READY_SECONDS, Local
+from .setups.reading import read_setup
 from .triage.files import explain_files
 from .triage.grid import timed_cells
 from .trials.history import History
@@ -35,9 +36,9 @@ from .words import Outcome
 @contextmanager
 def launch(setup: str | Mapping[str, Any], *, ready_timeout: float = READY_SECONDS) -> Iterator[Server]:
     """Start a server on a free loopback port. Leaving the block stops it and all its children."""
-    parsed, engine = read_setup(setup, None, Path.cwd())
-    with Local(engine, Path.cwd(), ready_timeout).serve(parsed, threading.Event()) as server:
-        raw_log, redactor = server.log, Redactor(vars(as_sent(parsed)))
+    pasted = read_setup(setup, None, Path.cwd())
+    with Local(pasted.engine, pasted.directory, ready_timeout).serve(pasted.setup, threading.Event()) as server:
+        raw_log, redactor = server.log, Redactor(vars(as_sent(pasted.setup)), setup)
         server.log = lambda: redactor.text(raw_log())
         yield server
 

@@ -1,14 +1,12 @@
 """The case file."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from math import ceil
 from pathlib import Path
-from typing import Annotated, Any
-
-from pydantic import BeforeValidator
+from typing import Any
 
 from .inputs import InputError, parse_json, parse_yaml, read_text, suggestion, within
 from .inputs.files import format_of
@@ -16,14 +14,16 @@ from .inputs.schema import Keys, validated
 from .inputs.yaml_text import NULL, TextPlaces
 from .judge.checks import Check
 from .masking import Redactor
-from .servers.launch import READY_SECONDS, Launcher, Local, Running, on_loopback
+from .records import Trial
+from .servers.launch import NO_GPU, READY_SECONDS, Launcher, Local, Running
 from .servers.slurm import Slurm
 from .servers.workers import Workers
+from .setups.listening import on_loopback
 from .setups.options import Switchboard, switchboard, with_dialect
-from .setups.settings import config_flag, reading_config
+from .setups.reading import Variables, read_setup
 from .setups.setup import Setup
-from .setups.table import Engine, engine_of, named_engine, release
-from .setups.words import expanded, plain, split_command, variable_text
+from .setups.table import Engine, named_engine, release, version_in_tag
+from .setups.words import plain
 from .traffic.keys import hunt_from, levels_from, workload_from
 from .traffic.rounds import Hunt
 from .traffic.rows import TEXT_COLUMNS
@@ -53,20 +53,6 @@ _SLURM_TIMES = [
 ]
 
 
-def _scalar_as(to_text: Callable[[Any], str]) -> BeforeValidator:
-    """Numbers and paths become text. A list or a mapping is left for pydantic to refuse."""
-    return BeforeValidator(lambda value: value if isinstance(value, list | tuple | dict) else to_text(value))
-
-
-_Variables = dict[str, Annotated[str, _scalar_as(variable_text)]]
-
-
-class _SetupKeys(Keys):
-    command: str | list[Annotated[str, _scalar_as(str)]] = ""
-    config: dict[Any, Any] | str | None = None
-    env: _Variables = {}
-
-
 class _BudgetKeys(Keys):
     launches: int | None = None
     minutes: int | float | None = None
@@ -79,7 +65,7 @@ class _CaseKeys(Keys):
     start: str | None = None
     stop: str | None = None
     slurm: dict[str, Any] | None = None
-    workers: list[_Variables] | int | None = None  # a count is taken only to say what to write instead
+    workers: list[Variables] | int | None = None  # a count is taken only to say what to write instead
     referee: str | None = None
     engine: str | None = None
     version: str | None = None
@@ -123,27 +109,26 @@ class Case:
     note: str = ""
     referee: str | None = None  # the URL of another server of the same model
 
-    def switchboard(self, reported_version: str | None = None) -> Switchboard:
+    def switchboard(self, sweep: Trial | None = None) -> Switchboard:
+        """The options. A sweep has shown the engine's version, its machine, and what is really on."""
         if isinstance(self.launcher, Running):
             return Switchboard(self.failing, self.engine, ())
         versioned = any(suspect.since or suspect.until for suspect in self.engine.suspects)
-        reported = reported_version if versioned and re.match(r"v?\d+\.\d", reported_version or "") else None
+        reported = sweep.version if sweep and versioned and re.match(r"v?\d+\.\d", sweep.version or "") else None
         engine = with_dialect(self.engine.at(self.engine.version or reported), self.failing)
+        engine = replace(engine, has_gpu=not sweep or sweep.environment.get("GPUs") != NO_GPU)
         of_workers = self.launcher.names if isinstance(self.launcher, Workers) else ()
-        return switchboard(self.failing, engine, self.working, self.suspects, of_workers)
+        board = switchboard(self.failing, engine, self.working, self.suspects, of_workers)
+        return board.without_inactive(sweep.shown_off) if sweep else board
 
 
 def read_case(source: str | Path | Mapping[str, Any], check: Check | None = None) -> Case:
     if isinstance(source, Mapping):
         return _case(source, "the case", Path.cwd(), check)
     path = Path(source).expanduser()
-    return _case(_document(path, _TEXT_PLACES), str(path), path.absolute().parent, check)
-
-
-def _document(path: Path, text_places: TextPlaces | None = None) -> Any:
-    if format_of(path) == ".json":
-        return parse_json(read_text(path), str(path))
-    return parse_yaml(read_text(path), str(path), text_places)
+    text, name = read_text(path), str(path)
+    document = parse_json(text, name) if format_of(path) == ".json" else parse_yaml(text, name, _TEXT_PLACES)
+    return _case(document, name, path.absolute().parent, check)
 
 
 def _case(document: Any, name: str, directory: Path, check: Check | None) -> Case:
@@ -151,19 +136,23 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
     _check_values(keys)
     deployment = _deployment(keys, name)
     engine = None if keys.engine is None else named_engine(keys.engine, directory)
-    failing, engine = read_setup(["(running)"] if keys.failing is None else keys.failing, engine, directory)
-    working = None if keys.working is None else read_setup(keys.working, engine, directory)[0]
-    engine = engine.at(keys.version)
+    pasted = read_setup(["(running)"] if keys.failing is None else keys.failing, engine, directory)
+    other = None if keys.working is None else read_setup(keys.working, pasted.engine, directory)
+    if other and other.directory != pasted.directory:
+        raise InputError("`failing` and `working` run in different folders; remove `cd`, and write whole paths")
+    failing, working = pasted.setup, other.setup if other else None
+    engine = pasted.engine.at(keys.version or version_in_tag(failing.command, pasted.engine))
     if not deployment:
         failing, working = on_loopback(failing, engine), working and on_loopback(working, engine)
     levels = levels_from(keys.concurrency)
-    setups = [vars(as_sent(setup)) for setup in (failing, working) if setup]
+    setups: list[Any] = [vars(as_sent(setup)) for setup in (failing, working) if setup]
+    setups += [keys.failing, keys.working]  # a script may name a key only where it sets a variable
     shared = deployment.keys() == {"url"}  # it may have other users
     hunt = hunt_from(not shared and not keys.shapes if keys.hunt is None else keys.hunt)
     return Case(
         failing=failing,
         engine=engine,
-        launcher=_launcher(keys, Local(engine, directory, keys.ready_timeout, **deployment)),
+        launcher=_launcher(keys, Local(engine, pasted.directory, keys.ready_timeout, **deployment)),
         workload=workload_from(keys.workload, levels[-1], directory, check),
         levels=levels,
         shapes=list(dict.fromkeys(keys.shapes or (SHAPES if hunt else _GENTLE_SHAPES))),
@@ -175,7 +164,7 @@ def _case(document: Any, name: str, directory: Path, check: Check | None) -> Cas
         budget=read_budget(keys.budget),
         logprobs=keys.logprobs,
         timeout=keys.timeout,
-        directory=directory,
+        directory=pasted.directory,
         deployment=deployment,
         note=keys.note,
         referee=keys.referee,
@@ -260,29 +249,3 @@ def read_budget(given: Any) -> Budget:
     if min(limits.values(), default=1) <= 0:
         raise InputError("a budget must be above 0")
     return Budget(**limits)
-
-
-def read_setup(given: Any, engine: Engine | None, directory: Path) -> tuple[Setup, Engine]:
-    """A command line, or a mapping with command, config and env. A config file is read, and never written."""
-    keys = validated(_SetupKeys, given if isinstance(given, dict) else {"command": given}, "a setup")
-    if not keys.command:
-        raise InputError("a setup needs a command")
-    command, env = split_command(keys.command) if isinstance(keys.command, str) else (tuple(keys.command), {})
-    setup, engine = Setup(command, env=env | keys.env), engine or engine_of(command)
-    flag = config_flag(setup, engine)
-    named = flag.value if flag and re.search(r"\.(ya?ml|json)$", str(flag.value)) else None
-    config = named if keys.config is None else keys.config
-    if config is None:
-        if "{config}" in str(setup):
-            raise InputError("the command holds {config}, but its setup has no config")
-        return setup, engine
-    if isinstance(config, str) and re.search(r":\s", config):
-        config = parse_yaml(config, "config") or {}
-    elif isinstance(config, str):
-        path = directory / expanded(config, {})
-        config = _document(path) or {}
-        if format_of(path) == ".json":
-            setup = replace(setup, config_file="config.json")
-    if not isinstance(config, dict):
-        raise InputError("a config must be a mapping of keys to values")
-    return replace(reading_config(setup, engine), config=config), engine

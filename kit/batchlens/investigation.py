@@ -87,15 +87,15 @@ class Investigation:
 
     def toggle(self, *options: str, concurrency: int | None = None) -> Trials:
         """One launch with these options off."""
-        self._decider.begin()
+        sweep = self._sweep_for(options)
         off = self.board.with_dependents(map(self.board.named, options))
-        return self._table([self._decider.sweep(), *self._decider.toggle([off], concurrency)])
+        return self._table([sweep, *self._decider.toggle([off], concurrency)])
 
     def only(self, *options: str, concurrency: int | None = None) -> Trials:
         """One launch of the safe setup with these options on."""
-        self._decider.begin()
+        sweep = self._sweep_for(options)
         off = self.board.all_but(map(self.board.named, options))
-        return self._table([self._decider.sweep(), *self._decider.toggle([off], concurrency)])
+        return self._table([sweep, *self._decider.toggle([off], concurrency)])
 
     def toggle_each(self, direction: Literal["off", "on"] = "off") -> Trials:
         """Each option off from the failing setup, or each on from the safe one."""
@@ -185,6 +185,13 @@ class Investigation:
         """A trial's outputs, by its number."""
         capture = self._runner.capture(f"{trial:04}" if isinstance(trial, int) else trial.id)
         return Run(capture, self.replay, () if capture.trial.purpose is Purpose.SWEEP else self._runner.swept())
+
+    def _sweep_for(self, options: Iterable[str]) -> Trial:
+        """A sweep may change the options, but a misspelt one should not cost a launch."""
+        self._decider.begin()
+        for name in options:
+            self.board.named(name)
+        return self._decider.sweep()
 
     def _smallest_failure(self) -> Trial:
         sweep = self._runner.sweep_trial()

@@ -291,6 +291,7 @@ class Trial:
     launch_seconds: float = 0
     version: str | None = None
     shown_on: list[str] | None = None  # the options that the engine itself reported as on
+    shown_off: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
     id: str = ""
     key: str = ""
@@ -308,6 +309,7 @@ class Capture:
     labels: list[Label] = field(default_factory=list)
     readings: dict[int, Reading] = field(default_factory=dict)  # by output id
     log: str = ""
+    effective_config: str = ""  # as the engine showed it
 
 
 @dataclass(frozen=True)

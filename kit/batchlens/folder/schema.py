@@ -22,6 +22,7 @@ class StoredOption(_Stored):
     needs: tuple[str, ...]
     weight: float
     shown_on: str | None
+    shown_off: str | None = None
     pointed_to_by: tuple[str, ...] = ()
     sizes_cache: bool = False
 
@@ -180,6 +181,7 @@ class StoredTrial(_Stored):
     launch_seconds: float = 0
     version: str | None = None
     shown_on: list[str] | None = None
+    shown_off: list[str] = []
     environment: dict[str, str] = {}
 
     @classmethod

@@ -19,6 +19,7 @@ from .plain import read_line, written_lines
 from .schema import FORMAT, Index, StoredLabel, StoredTrial
 
 _PARTIAL = ".partial-"
+_EFFECTIVE = "effective-config.txt"
 
 
 def write_atomically(path: Path, content: str) -> Path:
@@ -61,7 +62,12 @@ class Store:
         folder = self._trials / trial.id
         is_format_1 = _stored_trial(folder).format == 1
         with _readable(folder):
-            capture = Capture(trial, log=(folder / "server.log").read_text("utf-8"))
+            shown = folder / _EFFECTIVE
+            capture = Capture(
+                trial,
+                log=(folder / "server.log").read_text("utf-8"),
+                effective_config=shown.read_text("utf-8") if shown.exists() else "",
+            )
             with gzip.open(folder / "outputs.jsonl.gz") as outputs, gzip.open(folder / "labels.jsonl.gz") as labels:
                 for id, (line, label_line) in enumerate(zip(outputs, labels, strict=True), 1):
                     output, reading = read_line(json.loads(line), id, f"{folder}, output {id}")
@@ -81,6 +87,8 @@ class Store:
         try:
             _write(partial / "trial.json", json.dumps(StoredTrial.of(trial).model_dump(), default=str).encode())
             _write(partial / "server.log", capture.log.encode(errors="replace"))
+            if capture.effective_config:
+                _write(partial / _EFFECTIVE, capture.effective_config.encode(errors="replace"))
             outputs = written_lines(capture.outputs, capture.readings)
             labels = (json.dumps(vars(label)) + "\n" for label in capture.labels)
             for name, lines in (("outputs", outputs), ("labels", labels)):

@@ -1,11 +1,11 @@
 """Validating a user's mapping with pydantic, and saying in one line what is wrong with it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InputError, suggestion
@@ -96,3 +96,8 @@ def _keys_at(schema: Any, block: Location) -> list[str]:
         while get_args(schema):  # from `list[Block]` or `Block | None` to `Block`
             schema = get_args(schema)[0]
     return list(inspect.get_annotations(schema))
+
+
+def scalar_as(to_text: Callable[[Any], str]) -> BeforeValidator:
+    """Numbers and paths become text. A list or a mapping is left for pydantic to refuse."""
+    return BeforeValidator(lambda value: value if isinstance(value, list | tuple | dict) else to_text(value))

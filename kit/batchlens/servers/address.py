@@ -39,7 +39,9 @@ class Server:
         self.headers = {"Authorization": f"Bearer {self.api_key.strip()}"} if self.api_key else {}
 
     def address(self, path: str) -> httpx.URL:
-        return self._root.copy_with(path=self._root.path.rstrip("/") + path)
+        path, _, query = path.partition("?")
+        address = self._root.copy_with(path=self._root.path.rstrip("/") + path)
+        return address.copy_merge_params(query) if query else address
 
     def call(self, path: str, body: dict[str, Any] | None = None, timeout: float = 10) -> httpx.Response | None:
         """A side request, whose failure is an answer too."""

@@ -23,6 +23,7 @@ from .wire import json_of
 
 READING_SECONDS = 300.0
 _REFUSED = re.compile(r"HTTP (400|422|501)|logprob")
+_OWN_POLLS = re.compile(r"(?m)^.*\bGET /(?:metrics|health)\b.* 200\b.*\n")
 _IDS = {"return_token_ids": True}
 _SALTS = ("cache_salt", "cache_prompt")  # they keep solo runs and re-reads out of the prefix cache that a burst wrote
 _NO_TIMING: dict[str, Any] = dict.fromkeys(TIMING)
@@ -208,17 +209,21 @@ class Client:
             raise DiedReading
         return response.content if response and response.is_success else None
 
-    def reset_cache(self) -> None:
-        if self.engine.reset_cache and self._server.owned:
-            self._server.call(self.engine.reset_cache, {})
+    def reset_cache(self) -> str | None:
+        if not (self.engine.reset_cache and self._server.owned):
+            return None
+        response = self._server.call(self.engine.reset_cache, {})
+        if response is None or response.is_success:
+            return None
+        needs = "".join(f"; it needs {name}={value}" for name, value in self.engine.launch_env.items())
+        return f"{self.engine.reset_cache} answered {response.status_code}, so the cache was not emptied{needs}"
 
     def launch(self) -> Launch:
         server = self._server
         engine = f"{self.engine.name} {self._version or self.engine.version or ''}".strip()
         environment = {"engine": engine, **server.environment}
-        return Launch(
-            server.launch_seconds, self.requests, self._version, self._effective_config, environment, server.log()
-        )
+        log = _OWN_POLLS.sub("", server.log())
+        return Launch(server.launch_seconds, self.requests, self._version, self._effective_config, environment, log)
 
     def _read_version(self) -> str | None:
         place = self.engine.version_at
@@ -226,8 +231,8 @@ class Client:
 
     def _read_effective_config(self) -> str | None:
         place = self.engine.effective or {}
-        if "path" in place:
-            return text_at(self._server, place["path"]) or None
+        if answered := text_at(self._server, place.get("path", [])):
+            return answered
         for opening in alternatives(place.get("log", [])):
             # An engine may print it over several lines.
             if shown := re.search(re.escape(opening) + r".*(?:\n.*=.*){0,3}", self._server.log()):

@@ -3,6 +3,7 @@
 httpx-sse does not serve: it holds an event back while a piece ends in CR, which would shift the recorded times.
 """
 
+import json
 from codecs import BOM_UTF8
 from typing import NamedTuple
 
@@ -29,11 +30,13 @@ class EventStream:
         """The events that this piece completes."""
         events = []
         for line in self._lines(piece):
-            if line:
-                self._field(line)
-            elif self._name or self._data:
+            # Some servers leave out the blank line between two chunks.
+            ended = not line or line.startswith(b"data:") and len(self._data) == 1 and _is_whole(self._data[0])
+            if ended and (self._name or self._data):
                 events.append(Event(self._name, b"\n".join(self._data)))
                 self._name, self._data = b"", []
+            if line:
+                self._field(line)
         return events
 
     def _lines(self, piece: bytes) -> list[bytes]:
@@ -62,3 +65,10 @@ class EventStream:
         elif field not in (b"", b"id", b"retry"):
             return
         self.recognised = True
+
+
+def _is_whole(data: bytes) -> bool:
+    try:
+        return isinstance(json.loads(data), dict)
+    except ValueError:
+        return False

@@ -3,7 +3,6 @@
 import os
 import platform
 import re
-import shlex
 import shutil
 import socket
 import subprocess
@@ -13,22 +12,24 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from ..inputs import InputError
 from ..masking import Redactor
+from ..setups.listening import on_loopback
 from ..setups.options import value_of
-from ..setups.settings import edit_for, edited, find
-from ..setups.setup import Setup, expanded, filled
+from ..setups.setup import Setup, expanded
 from ..setups.table import Engine
 from .address import Server
+from .deploying import deployed, direct
 from .logs import why_it_failed
 from .process import Process, supervised
 
 Result = TypeVar("Result")
 READY_SECONDS = 3600
+NO_GPU = "none found"
 CLOSING_SECONDS = 10  # how long a server may go on answering after `stop` has returned
 _PORTS_IN_USE: set[int] = set()
 _PORTS_LOCK = threading.Lock()
@@ -118,16 +119,12 @@ class Local:
         config = scratch / setup.config_file
         config.write_text(setup.config_at(port), "utf-8")
         values = {"port": str(server.address("").port or port), "config": str(config), "python": sys.executable}
-        command = [expanded(word, values) for word in setup.command]
-        env = {name: expanded(value, values) for name, value in setup.env.items()}
-        stop_command = None
         if self.start:
-            (scratch / "env").write_text("".join(f"{name}={value}\n" for name, value in env.items()), "utf-8")
-            values |= {"command": shlex.join(command), "env_file": str(scratch / "env")}
-            env |= {f"BATCHLENS_{name.upper()}": value for name, value in values.items()}
-            command, stop_command = ["sh", "-c", filled(self.start, values)], filled(self.stop or "", values)
+            plan = deployed(setup, values, self.start, self.stop or "", scratch / "env")
+        else:
+            plan = direct(replace(setup, env={**self.engine.launch_env, **setup.env}), values)
         redactor = Redactor(vars(setup), self.url, self.start, self.stop)
-        with supervised(command, env, self.directory, scratch, stop_command) as process:
+        with supervised(plan.command, plan.env, self.directory, scratch, plan.stop, plan.stops_again) as process:
             # A start command may return while its server lives on.
             server.log, server.exited = process.log, lambda: process.status() not in (None, 0 if self.start else None)
             try:
@@ -136,7 +133,7 @@ class Local:
                 server.environment = {} if self.start else this_machine()
                 yield server
             finally:
-                if self.start:
+                if plan.stop:
                     self._take_down(server, process, redactor)
 
     def _take_down(self, server: Server, process: Process, redactor: Redactor) -> None:
@@ -144,13 +141,14 @@ class Local:
         # After a crash there is nothing to stop, and commands such as `docker stop` then fail.
         crashed = server.exited() or (server.launch_seconds > 0 and server.refuses_connections())
         failure = process.end()
-        advice = "Stop the server yourself, mend `stop`, and run again."
+        stop = "`stop`" if self.start else "the container's removal"
+        advice = f"Stop the server yourself, {'mend `stop`, ' if self.start else ''}and run again."
         if failure and not crashed:
-            raise StopError(redactor.text(f"`stop` failed, so the server may still be running. {advice} {failure}"))
+            raise StopError(redactor.text(f"{stop} failed, so the server may still be running. {advice} {failure}"))
         deadline = time.monotonic() + CLOSING_SECONDS
         while server.ready(self.engine):
             if failure or time.monotonic() > deadline:
-                problem = f"the server still answers at {server.url} after `stop`. {advice} {failure or ''}"
+                problem = f"the server still answers at {server.url} after {stop}. {advice} {failure or ''}"
                 raise StopError(redactor.text(problem.strip()))
             time.sleep(0.2)
 
@@ -168,15 +166,6 @@ class Local:
                 raise error
             if server.stop.wait(min(1, 0.02 + waited / 20)):
                 raise Stopped
-
-
-def on_loopback(setup: Setup, engine: Engine) -> Setup:
-    """The setup on a free port of this machine alone, whatever address the pasted command had."""
-    wanted = {"--host": "127.0.0.1"} | ({} if "{port}" in str(setup) else {"--port": "{port}"})
-    changes = {flag: value for flag, value in wanted.items() if engine.programs or find(setup, engine, flag)}
-    if "--port" in wanted.keys() - changes.keys():
-        raise InputError(f"write {{port}} where `{setup.command[0]}` takes its port, as in --port {{port}}")
-    return edited(setup, engine, [edit_for(flag, value, engine) for flag, value in changes.items()])
 
 
 def _api_key(setup: Setup, engine: Engine) -> str | None:
@@ -204,7 +193,9 @@ def _unbound_port() -> int:
 
 
 def this_machine() -> dict[str, str]:
-    facts = {"system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} CPU cores", "GPUs": "none found"}
+    facts = {"system": f"{platform.system()} {platform.machine()}, {os.cpu_count()} CPU cores", "GPUs": NO_GPU}
+    if Path("/dev/kfd").exists():
+        facts["GPUs"] = "AMD"
     if shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         try:

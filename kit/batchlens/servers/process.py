@@ -55,11 +55,16 @@ class Process:
 
 @contextmanager
 def supervised(
-    command: Sequence[str], env: Mapping[str, str], directory: Path, scratch: Path, stop: str | None = None
+    command: Sequence[str],
+    env: Mapping[str, str],
+    directory: Path,
+    scratch: Path,
+    stop: str | None = None,
+    stops_again: bool = False,
 ) -> Iterator[Process]:
     """Run a command in its own process group. Afterwards run `stop`, end its family and delete `scratch`."""
-    order = {"command": command, "env": {**os.environ, "PYTHONUNBUFFERED": "1", **env}, "stop": stop}
-    order |= {"directory": str(directory), "scratch": str(scratch)}
+    order = {"command": command, "env": {**os.environ, "PYTHONUNBUFFERED": "1", **env}, "stops_again": stops_again}
+    order |= {"directory": str(directory), "scratch": str(scratch), "stop": stop}
     with (
         # The raw logs may hold keys, so they have no name on disk.
         tempfile.TemporaryFile("a+b") as log,

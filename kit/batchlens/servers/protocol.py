@@ -67,6 +67,7 @@ class Subject(Protocol):
     def referees(self) -> Sequence[Reader]:
         """Those of another server of the same model, if there is one."""
 
-    def reset_cache(self) -> None: ...
+    def reset_cache(self) -> str | None:
+        """Returns why it failed, if it should have worked."""
 
     def launch(self) -> Launch: ...

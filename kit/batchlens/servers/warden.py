@@ -135,6 +135,8 @@ def main() -> int:
         return run_stop(order, children) if order["stop"] else 0
     finally:
         end(children.seen, order["scratch"], session=os.getpid())
+        if order["stops_again"]:
+            run_stop(order, children)
         shutil.rmtree(order["scratch"], ignore_errors=True)
 
 

@@ -20,6 +20,7 @@ STARTS = "the server may not start without it"
 PLACE = "it chooses a device or a path"
 UNSEEN = "it cannot change an output"
 WORKERS = "`workers` sets it"
+INACTIVE = "the engine reports it as off in the failing setup, so trials keep it off"
 
 # Each pattern matches whole words of a name, in lower case and with hyphens. The first that matches gives the reason.
 _BY_NAME = {

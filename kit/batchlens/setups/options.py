@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..inputs import InputError, parse_yaml, suggestion
+from ..inputs import InputError, suggestion
 from ..masking import is_secret
-from .fixed import CAP, KEY, WORKERS, bare, is_cap
+from .fixed import CAP, INACTIVE, KEY, WORKERS, bare, is_cap
+from .precedence import holding_replaced_flags, overrides_in_config
 from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
 from .setup import OMIT, Edit, Key, Option, Setup
 from .table import Engine, Suspect
@@ -25,6 +25,7 @@ class Switchboard:
     positional: tuple[str, ...] = ()
     held: tuple[str, ...] = ()  # differences from `working` that no trial toggles
     fixed: Mapping[str, str] = field(default_factory=dict)  # settings that are no options, each with the reason
+    inactive: tuple[Option, ...] = ()  # the engine says that they are off already, and trials keep them so
 
     def setup(self, off: Collection[str]) -> Setup:
         edits = [edit for option in self.options if option.name in off for edit in option.off]
@@ -32,8 +33,20 @@ class Switchboard:
         own = [option.off[0] for option in self.options if option.name in off]
         if not off:
             return self.failing
-        start = _overrides_in_config(self.failing, self.engine, [key for key, _ in edits])
+        edits += [option.off[0] for option in self.inactive]
+        start = overrides_in_config(self.failing, self.engine, [key for key, _ in edits])
         return edited(start, self.engine, [*edits, *own], self.positional)
+
+    def without_inactive(self, names: Collection[str]) -> "Switchboard":
+        """Left alone, such an option may come on in a trial that switches off what had ruled it out."""
+        inactive = tuple(option for option in self.options if option.name in names)
+        options = tuple(
+            replace(option, needs=tuple(name for name in option.needs if name not in names))
+            for option in self.options
+            if option.name not in names
+        )
+        fixed = {option.name: INACTIVE for option in inactive} | dict(self.fixed)
+        return replace(self, options=options, inactive=inactive, fixed=fixed)
 
     def named(self, name: str) -> str:
         """The option that a user means by a name, with or without its dashes or its block."""
@@ -42,6 +55,8 @@ class Switchboard:
             n for n in names if bare(name) in (bare(n), bare(n.split(".")[-1]))
         ]
         matches = matches or [o.name for o in self.options if o.off[0][0] == key_of(name, self.engine)]
+        if not matches and (why := {bare(fixed): why for fixed, why in self.fixed.items()}.get(bare(name))):
+            raise InputError(f"{name} is not one option of this case: {why}")
         if len(matches) != 1:
             raise InputError(f"{name} is not one option of this case; {suggestion(name, names)}")
         return matches[0]
@@ -86,45 +101,6 @@ def is_on(suspect: Suspect, setup: Setup, engine: Engine) -> bool:
 
 def _matches(pattern: str | None, setup: Setup) -> bool:
     return not pattern or bool(re.search(pattern, str(setup), re.IGNORECASE))
-
-
-def _overrides_in_config(setup: Setup, engine: Engine, touching: Collection[Key] = (("config",),)) -> Setup:
-    """With each `--set a.b=VALUE` that touches these keys moved into the config, whose edits it would override."""
-    if not engine.override_flag:
-        return setup
-    command: list[str] = []
-    config = setup.config
-    for piece in pieces(setup.command, engine):
-        name, _, text = str(piece.value).partition("=")
-        key = ("config", *name.split("."))
-        touches = any(key[: len(other)] == other[: len(key)] for other in touching)
-        if piece.key == key_of(engine.override_flag, engine) and text and touches:
-            with suppress(InputError):  # it stays in the command, for the engine to refuse
-                config = _with_value(config, key[1:], parse_yaml(text, name))
-                continue
-        command += piece.words
-    return replace(setup, command=tuple(command), config=config)
-
-
-def _with_value(block: Any, path: Key, value: Any) -> Any:
-    if not path:
-        return value
-    block = block if isinstance(block, Mapping) else {}
-    return {**block, path[0]: _with_value(block.get(path[0]), path[1:], value)}
-
-
-def _holding_replaced_flags(option: Option, failing: Setup, engine: Engine) -> Option:
-    """Where a config block voids a flag, a toggle that adds or removes the block would change that setting too."""
-    (key, value), held = option.off[0], list[Edit]()
-    for rule in engine.replaced_flags:
-        flag, inside = find(failing, engine, rule["flag"]), key_of(rule["key"], engine)
-        if not flag or key[:2] != inside[:2] or not engine.covers(rule.get("since"), rule.get("until")):
-            continue
-        if inside[1] not in failing.config:
-            held.append((inside, parse_yaml(str(flag.value), flag.name)))
-        elif value == OMIT:
-            held.append((flag.key, OMIT))
-    return replace(option, off=(*option.off, *held))
 
 
 def _differences(failing: Setup, working: Setup, engine: Engine) -> tuple[list[Option], tuple[str, ...]]:
@@ -207,6 +183,7 @@ def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine:
         needs=(needed,) if needed else (),
         weight=suspect.weight,
         shown_on=suspect.shown_on if reaches_safe else None,
+        shown_off=suspect.shown_off if reaches_safe else None,
         pointed_to_by=tuple(suspect.pointed_to_by),
         sizes_cache=suspect.sizes_cache,
     )
@@ -229,7 +206,9 @@ def _why_never(option: Option, failing: Setup, engine: Engine, of_workers: Colle
 def _usual(failing: Setup, engine: Engine) -> list[Option]:
     """The table's suspects that are on."""
     table = {suspect.name: suspect for suspect in engine.current_suspects}
-    on = [s for s in table.values() if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))]
+    on = [
+        s for s in engine.current_suspects if all(is_on(t, failing, engine) for t in (s, table.get(s.needs or "", s)))
+    ]
     return [_switch_off(suspect.name, suspect.safe, failing, engine) for suspect in on]
 
 
@@ -256,8 +235,8 @@ def switchboard(
     of_workers: Collection[str] = (),
 ) -> Switchboard:
     """`of_workers` names the variables that a launch gets from its worker, whatever its setup says."""
-    as_written, failing = failing, _overrides_in_config(failing, engine)
-    working = working and _overrides_in_config(working, engine)
+    as_written, failing = failing, overrides_in_config(failing, engine)
+    working = working and overrides_in_config(working, engine)
     options, positional = _differences(failing, working, engine) if working else (_usual(failing, engine), ())
     differences = [option.name for option in options if working]
     if suspects is not None:
@@ -273,5 +252,5 @@ def switchboard(
     board = Switchboard(failing, engine, annotated, positional, held, fixed)
     if working is None:
         board = _with_written(board, of_workers) if suspects is None else board
-        board = replace(board, options=tuple(_holding_replaced_flags(o, failing, engine) for o in board.options))
+        board = replace(board, options=tuple(holding_replaced_flags(o, failing, engine) for o in board.options))
     return replace(board, failing=as_written)

@@ -9,13 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from ..inputs import InputError, parse_json
+from .container import server_start
 from .setup import OMIT, Edit, Key, Setup
 from .table import Engine, Suspect, program_index
 from .words import variable_text
 
 PROGRAM: Key = ("program",)
 POSITIONAL: Key = ("positional",)
-ADDRESS: set[Key] = {("flag", "port"), ("flag", "host")}
+# How servers are told their address, the likeliest first.
+PORTS: list[Key] = [("flag", f"{kind}port") for kind in ("", "server-", "http-", "api-", "listen-", "service-")]
+HOSTS: list[Key] = [("flag", name) for name in ("host", "hostname", "server-name", "server-host", "http-host")]
+ADDRESS = {*PORTS, *HOSTS}
+_END_OF_FLAGS = "--"
 _SWITCH = re.compile(r"--(?:trust|enable|disable|no|enforce)[-_]")
 _LIST_ITEM = re.compile(r'\d+|[\w.-]+=.+|\{\s*".+', re.DOTALL)  # a number, NAME=PATH or JSON
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(?==|$)")
@@ -58,13 +63,16 @@ def same(one: Any, other: Any) -> bool:
 def _program_end(command: tuple[str, ...], engine: Engine) -> int:
     index = program_index(command, engine)
     if index is None:
+        start = server_start(command)
+        if _END_OF_FLAGS in command and any(map(_FLAG.match, command[command.index(_END_OF_FLAGS) :])):
+            start = max(start, command.index(_END_OF_FLAGS) + 1)  # as in `wrapper -- server --flag`
         scripts = (
             i
-            for i, word in enumerate(command[1:], 1)
+            for i, word in enumerate(command[start + 1 :], start + 1)
             if (word.endswith((".py", ".sh")) and not command[i - 1].startswith("--"))
             or (command[i - 1] == "-m" and "python" in Path(command[i - 2]).name)
         )
-        index = next(scripts, 0)
+        index = next(scripts, start)
     return index + 1
 
 
@@ -73,13 +81,15 @@ def pieces(command: tuple[str, ...], engine: Engine, positional: Collection[str]
     end = _program_end(command, engine)
     switches = {key_of(s.name, engine) for s in engine.suspects if isinstance(s.safe, bool) or s.default is False}
     groups: list[tuple[Key, list[str]]] = [(PROGRAM, list(command[:end]))]
-    for word in command[end:]:
+    for index, word in enumerate(command[end:], end):
         key, words = groups[-1]
         # Past a known engine's first argument, a plain word is no part of a list: a model's name may come last.
         past_list = len(words) > 1 and engine.programs and not _LIST_ITEM.fullmatch(word)
         full = key in switches or "=" in words[0] or past_list
         full = full or key in ADDRESS and len(words) > 1 or "/" in word and bool(_SWITCH.match(words[0]))
-        if flag := _FLAG.match(word):
+        if _END_OF_FLAGS in command[end : index + 1]:
+            groups.append((POSITIONAL, [word]))
+        elif flag := _FLAG.match(word):
             groups.append((flag_key(flag[0], engine)[0], [word]))
         elif key[0] == "flag" and not full and word not in positional:
             words.append(word)
@@ -177,12 +187,14 @@ def edited(setup: Setup, engine: Engine, edits: Iterable[Edit], positional: Coll
 
 
 def config_flag(setup: Setup, engine: Engine) -> Setting | None:
-    return next(filter(None, (find(setup, engine, name) for name in engine.config_flags)), None)
+    flag = next(filter(None, (find(setup, engine, name) for name in engine.config_flags)), None)
+    # An engine that turns its file into flags looks for the bare word, and so ignores --config=FILE.
+    return None if flag and engine.config_holds_flags and "=" in "".join(flag.words[:1]) else flag
 
 
 def reading_config(setup: Setup, engine: Engine) -> Setup:
     """With the flag that makes the engine read the setup's config, without which a toggle there would do nothing."""
-    if any("{config}" in word for word in (*setup.command, *setup.env.values())):
+    if setup.names_config:
         return setup
     if not engine.config_flags:
         raise InputError(f"{engine.name} takes no config file; write {{config}} where your command does")
@@ -199,7 +211,8 @@ def _with_words(parts: list[tuple[Key, list[str]]], key: Key, words: list[str], 
             value = int(words[1]) if words[1].isdigit() else words[1]
             key, words = other, [written[0].partition("=")[0], json.dumps(block | {inner: value})]
     parts = [part for part in parts if words or not _inside(part[0], key)]
-    first = next((index for index, (other, _) in enumerate(parts) if other == key), len(parts))
+    places = (index for index, (other, written) in enumerate(parts) if other == key or written == [_END_OF_FLAGS])
+    first = next(places, len(parts))
     return [*parts[:first], (key, words), *(part for part in parts[first:] if part[0] != key)]
 
 

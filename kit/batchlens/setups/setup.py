@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..inputs import dump_yaml
+from .container import container_in
 from .words import expanded as expanded
 from .words import filled as filled
 from .words import plain, quoted
-from .words import split_command as split_command
 
 # Where a setting lives: ("flag", "kv-cache-dtype"), ("config", "a", "b"), ("env", "NAME") or ("program",).
 Key = tuple[str, ...]
@@ -28,6 +28,16 @@ class Setup:
     env: Mapping[str, str] = field(default_factory=dict)
     config_file: str = "config.yaml"
 
+    @property
+    def names_config(self) -> bool:
+        return any("{config}" in word for word in (*self.command, *self.env.values()))
+
+    @property
+    def words(self) -> tuple[str, ...]:
+        """What runs. A container inherits nothing, so its line holds the variables and the config's mount too."""
+        container = container_in(self.command)
+        return container.given(self.env, self.names_config).words() if container else self.command
+
     def config_at(self, port: int) -> str:
         """The config file of a server on a port."""
         return replace(self, config=_with_port(self.config, port)).config_text()
@@ -39,9 +49,9 @@ class Setup:
 
     def lines(self) -> list[str]:
         """One setting a line, so that two setups can be compared with a diff."""
-        command = " ".join(map(quoted, self.command))
+        command = " ".join(map(quoted, self.words))
         config = ["# {config}", *self.config_text().splitlines()] if self.config else []
-        env = [f"{name}={quoted(value)}" for name, value in self.env.items()]
+        env = [f"{name}={quoted(value)}" for name, value in self.env.items() if not container_in(self.command)]
         return [*env, *re.sub(r" (?=--?[A-Za-z])", "\n  ", command).split("\n"), *config]
 
     def __str__(self) -> str:
@@ -59,6 +69,7 @@ class Option:
     needs: tuple[str, ...] = ()
     weight: float = 1.0  # how usual a suspect it is
     shown_on: str | None = None  # matches the engine's effective configuration while this is on
+    shown_off: str | None = None  # and while it is off. Neither matches where the engine does not say
     pointed_to_by: tuple[str, ...] = ()  # the triggers that make it a likelier suspect
     sizes_cache: bool = False  # so switching it may only move a threshold
 

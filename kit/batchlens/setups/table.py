@@ -14,6 +14,7 @@ from typing_extensions import TypedDict  # pydantic takes the standard library's
 from ..inputs import InputError, parse_yaml, read_text, suggestion
 from ..inputs.schema import KNOWN_KEYS_ONLY, validated
 from ..inputs.yaml_text import NULL
+from .container import container_in, server_start
 from .setup import OMIT
 
 TABLES = Path(__file__).with_name("tables")
@@ -103,6 +104,7 @@ class Suspect:
     when: str | None = None
     feature: str | None = None
     shown_on: str | None = None
+    shown_off: str | None = None
     pointed_to_by: list[str] = field(default_factory=list)
     sizes_cache: bool = False
     since: str | None = None
@@ -120,7 +122,12 @@ class Suspect:
 class Engine:
     name: str = "unknown"
     programs: list[str] = field(default_factory=list)
+    subcommands: dict[str, str] = field(default_factory=dict)
+    images: str | None = None
+    image_starts_it: bool = True
     owned_by: str | None = None
+    listens_by: dict[str, str] = field(default_factory=lambda: {"--host": "{host}", "--port": "{port}"})
+    launch_env: dict[str, str] = field(default_factory=dict)
     config_flags: list[str] = field(default_factory=lambda: ["--config", "--extra_llm_api_options"])
     config_holds_flags: bool = False
     override_flag: str | None = None
@@ -211,12 +218,35 @@ def _plain(name: str) -> str:
 
 
 def program_index(command: Sequence[str], engine: Engine) -> int | None:
-    """Where the engine's own program stands in a command, behind any wrapper."""
+    """Where the engine's own program stands in a command, behind any wrapper. An image may stand for it."""
+    start = server_start(command)
     names = [Path(word).name.removesuffix(".py") for word in command]
     # Past --port, a word such as `vllm` is the value of a flag.
-    own_flags = command.index("--port") if "--port" in command else len(command)
-    return next((index for index, name in enumerate(names[:own_flags]) if name in engine.programs), None)
+    own_flags = command.index("--port") if "--port" in command[start:] else len(command)
+    for index in range(start + bool(start), own_flags):
+        subcommand = engine.subcommands.get(names[index])
+        if names[index] in engine.programs and subcommand in (None, *command[index + 1 : index + 2]):
+            return index
+    return start if _starts_by_itself(command, engine) else None
+
+
+def _starts_by_itself(command: Sequence[str], engine: Engine) -> bool:
+    container = container_in(command)
+    if container is None:
+        return False
+    if entry := container.values("--entrypoint"):
+        return Path(entry[-1]).name in engine.programs
+    return bool(engine.image_starts_it and engine.images and re.search(engine.images, container.image))
 
 
 def engine_of(command: Sequence[str]) -> Engine:
     return next((e for e in known_engines().values() if program_index(command, e) is not None), Engine())
+
+
+def version_in_tag(command: Sequence[str], engine: Engine) -> str | None:
+    """Only an engine's own images are tagged with its version."""
+    container = container_in(command)
+    if not (container and engine.images and re.search(engine.images, container.image)):
+        return None
+    tagged = re.search(r":v?(\d+\.\d+\.\d+(?:rc\d+)?)[^/]*$", container.image)
+    return tagged[1] if tagged else None

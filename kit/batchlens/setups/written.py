@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from .container import container_in
 from .fixed import MODEL, bare, tables_for, why_fixed
 from .settings import ADDRESS, POSITIONAL, PROGRAM, Setting, find, key_of, pieces, same, settings, suspect_at
 from .setup import OMIT, Key, Option, Setup
@@ -11,7 +12,7 @@ from .table import Engine, Suspect
 # Below a table's suspects, which start at 1. A setting that switches one of those off is seldom at fault itself.
 WEIGHT, CAUTIOUS_WEIGHT = 1.8, 0.3
 # Their own flags may be what confines a server.
-_CONFINING = {"docker", "podman", "nerdctl", "apptainer", "singularity", "kubectl", "ssh", "sudo", "unshare", "bwrap"}
+_CONFINING = {"apptainer", "singularity", "kubectl", "ssh", "sudo", "unshare", "bwrap"}
 _SUBCOMMANDS = {"serve", "server", "run", "start", "launch"}
 
 
@@ -34,6 +35,9 @@ def written_options(
             fixed[setting.name] = reason
         else:
             options.append(_option(setting, engine))
+    if container := container_in(failing.command):
+        flags = (flag[0] for flag in container.flags if flag[0] not in ("-p", "--entrypoint"))
+        fixed = dict.fromkeys(flags, f"it is a flag of {Path(container.runtime[-1]).name}") | fixed
     return options, fixed
 
 

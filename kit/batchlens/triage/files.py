@@ -12,8 +12,9 @@ from ..inputs.files import format_of
 from ..masking import Redactor
 from ..records import Finding
 from ..servers.logs import explain_log
+from ..setups.script import split_command
 from ..setups.settings import find
-from ..setups.setup import Setup, split_command
+from ..setups.setup import Setup
 from ..setups.table import Engine, engine_of, known_engines, named_engine
 from . import limits
 from .checks import check_case, check_setup
@@ -63,7 +64,7 @@ def _is_config(path: Path, text: str) -> bool:
 def _commands(text: str) -> Iterator[Setup]:
     for match in _SERVE_COMMAND.finditer(text):
         try:
-            command, env = split_command(re.sub(r"\s(?:\d?>|\||&).*", "", match[0]))
+            command, env = split_command(match[0])
         except InputError:  # prose that only mentions an engine
             continue
         if engine_of(command).programs and any(word.startswith("-") for word in command):

@@ -16,9 +16,10 @@ from ..servers.client import Client
 from ..servers.launch import Running
 from ..servers.logs import why_it_failed
 from ..servers.process import supervised
+from ..setups.script import split_command
 from ..setups.setup import Setup
 from ..setups.table import Engine
-from ..setups.words import expanded, split_command
+from ..setups.words import expanded
 from ..traffic.keys import workload_from
 from .limits import Cell, parse_grid
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from ..inputs import InputError, parse_json, within
 from ..records import Finding
 from ..setups.options import value_of
+from ..setups.script import split_command
 from ..setups.settings import edit_for, edited
-from ..setups.setup import Setup, split_command
+from ..setups.setup import Setup
 from ..setups.table import Engine
 from ..setups.words import quoted
 

@@ -81,8 +81,13 @@ def conduct(
         environment=launch.environment,
     )
     if effective := launch.effective_config:
-        trial = replace(trial, shown_on=[o.name for o in options if o.shown_on and re.search(o.shown_on, effective)])
+        trial = replace(
+            trial,
+            shown_on=[o.name for o in options if o.shown_on and re.search(o.shown_on, effective)],
+            shown_off=[o.name for o in options if o.shown_off and re.search(o.shown_off, effective)],
+        )
     if history.dead or history.died_reading:
         explanation = "".join(f"{finding.cause} {finding.remedy}" for finding in explain_log(launch.log)[-1:])
         trial = replace(trial, verdict=replace(trial.verdict, detail=explanation or trial.verdict.detail))
-    return masked(Capture(trial, history.outputs, history.judgement.labels, history.readings, launch.log), redactor)
+    labels = history.judgement.labels
+    return masked(Capture(trial, history.outputs, labels, history.readings, launch.log, effective or ""), redactor)

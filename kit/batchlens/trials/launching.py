@@ -90,11 +90,10 @@ class Round:
     def _launch(self, order: Order, say: Say) -> Capture:
         case, began = self.case, time.monotonic()
         beside_server = _quiet if isinstance(case.launcher, Slurm) else say
+        watched = (*self.board.options, *self.board.inactive)
         attempt = 1
         while True:
-            work = partial(
-                conduct, order.policy, self._history(order), case.redactor, self.board.options, beside_server
-            )
+            work = partial(conduct, order.policy, self._history(order), case.redactor, watched, beside_server)
             try:
                 return self._vetted(self.host.run(self.board.setup(order.off), work, self.stop), order)
             except (LaunchError, Lost) as failure:
@@ -128,6 +127,7 @@ class Round:
             return capture
         changes = [f"{name} stayed on" for name in order.off if name in trial.shown_on]
         changes += [f"{name} went off too" for name in sweep.shown_on if name not in (*order.off, *trial.shown_on)]
+        changes += [f"{name} came on" for name in sweep.shown_off if name in trial.shown_on]
         if not changes:
             return capture
         verdict = Verdict(Health.INCONCLUSIVE, Why.NOT_AS_GIVEN, detail=", ".join(changes))

@@ -32,6 +32,7 @@ class Loop:
         self._server, self._history, self._say = server, history, Pulse(say)
         self._reader: Reader | None = None
         self._told = 0
+        self._reset_failed = False
 
     def run(self, policy: Policy) -> Trial:
         history = self._history
@@ -64,7 +65,9 @@ class Loop:
             case Reread():
                 self._reread(step)
             case Reset():
-                self._server.reset_cache()
+                if (failure := self._server.reset_cache()) and not self._reset_failed:
+                    self._reset_failed = True
+                    self._say(f"  Warning: {failure}")
 
     def _send(self, step: Send) -> None:
         self._tell()

@@ -20,7 +20,8 @@ def masked(capture: Capture, redactor: Redactor) -> Capture:
             if output.id in readings:
                 readings[output.id] = wordless(readings[output.id])
         labels.append(_masked_label(label, output, redactor))
-    return Capture(replace(capture.trial, verdict=verdict), outputs, labels, readings, redactor.text(capture.log))
+    log, effective_config = map(redactor.text, (capture.log, capture.effective_config))
+    return Capture(replace(capture.trial, verdict=verdict), outputs, labels, readings, log, effective_config)
 
 
 def masked_output(output: Output, redactor: Redactor) -> Output:

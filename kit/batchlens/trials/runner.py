@@ -78,7 +78,7 @@ class Runner:
     def _sort(self, case: Case, stored: Sequence[Trial]) -> None:
         self._prints = Fingerprints(case)
         sweeps = [trial for trial in stored if trial.purpose is Purpose.SWEEP and self._applies(trial, case.failing)]
-        self.board = case.switchboard(sweeps[-1].version if sweeps else None)
+        self.board = case.switchboard(sweeps[-1] if sweeps else None)
         self.about = case.redactor.value({"workload": str(case.workload), "note": case.note})
         names = {option.name for option in self.board.options}
         trials, hints = [], []
@@ -211,7 +211,7 @@ class Runner:
         self.trials.append(trial)
         self.own.add(trial.id)
         if purpose is Purpose.SWEEP:
-            self.board = self.case.switchboard(trial.version)
+            self.board = self.case.switchboard(trial)
         elif purpose is not Purpose.BY_HAND:
             self.say(
                 f"  {trial.outcome}"

@@ -122,6 +122,11 @@ class Findings:
         if answer.fix:
             by_hand = " (a trial entered by hand)" if self.fix and self.fix.purpose is Purpose.BY_HAND else ""
             lines.append(f"Fix: {' and '.join(o.undoing() for o in self.options if o.name in answer.fix)}{by_hand}.")
+            if self.sweep and self.sweep.shown_off:
+                lines.append(
+                    f"The engine had {listed(self.sweep.shown_off)} off in the failing setup, and every trial kept it "
+                    "so. Do the same, or the fix may let the engine switch it on."
+                )
             lines += self._on_the_threshold(answer.fix)
         if not answer.complete:
             likeliest = " or ".join(f"({self._together(cause)})" if cause else "no option" for cause in answer.causes)

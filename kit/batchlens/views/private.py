@@ -24,7 +24,7 @@ _NUMBER = r"-?\d{1,9}(\.\d{1,9})?(e-?\d+)?"
 _SAFE_VALUE = re.compile(
     rf"(?i){_NUMBER}(,{_NUMBER})*|true|false|on|off|none|null|auto"
     r"|(b?f|b?float|(nv|mx)?fp|int)\d\d?(_e\dm\d)?|q\d_[01]"  # number formats
-    r"|\{(port|config|python)\}|python[\d.]*|serve|127\.0\.0\.1"
+    r"|\{(port|config|python)\}|python[\d.]*|serve|docker|podman|run|0\.0\.0\.0|127\.0\.0\.1"
 )
 
 
@@ -55,7 +55,8 @@ def _option_name(option: Option, number: int) -> str:
 def _option(option: Option, names: Mapping[str, str]) -> Option:
     edits = tuple((key, _value(value) if key[0] in ("config", "env") else _edit(value)) for key, value in option.off)
     needs = tuple(names[name] for name in option.needs)
-    return Option(names[option.name], edits, needs, option.weight, None, option.pointed_to_by, option.sizes_cache)
+    facts = {fact: getattr(option, fact) for fact in ("weight", "pointed_to_by", "sizes_cache")}
+    return Option(names[option.name], edits, needs, **facts)
 
 
 def _edit(words: Any) -> Any:
@@ -67,6 +68,7 @@ def _trial(trial: Trial, names: Mapping[str, str]) -> Trial:
         **{fact: getattr(trial, fact) for fact in _TRIAL_FACTS.split()},
         verdict=replace(trial.verdict, detail=""),
         off=[names[name] for name in trial.off],
+        shown_off=[name for name in trial.shown_off if _FLAG.fullmatch(name)],
         setup=trial.setup and _setup(trial.setup),
         environment=_environment(trial.environment),
     )

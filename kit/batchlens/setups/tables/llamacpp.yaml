@@ -1,5 +1,6 @@
 name: llama.cpp
 programs: [llama-server]
+images: '/llama\.cpp:server'
 owned_by: llamacpp
 config_flags: []
 aliases:
@@ -60,6 +61,8 @@ suspects:
   - {name: --cont-batching, weight: 2, default: true, safe: false, pointed_to_by: [staggered, cancelled]}
   - {name: --batch-size, default: 2048, pointed_to_by: [mixed, fresh, crowded]}
   - {name: --ubatch-size, default: 512, pointed_to_by: [mixed, fresh, crowded]}
+  # Backends pick their kernels by it, so the default can be at fault too. A picture must fit into one batch.
+  - {name: --ubatch-size, default: 512, safe: 32, when: '(?s)\A(?!.*(?:-ub\b|ubatch|mmproj|-mm\b|-hf\b))'}
   - {name: --repack, default: true, safe: false}
   - {name: --fit, default: "on", safe: "off"}
   - {name: LLAMA_GRAPH_REUSE_DISABLE, default: 0, safe: 1, pointed_to_by: [staggered]}
@@ -73,7 +76,7 @@ suspects:
 # It uses a GPU without -ngl, and for large batches even with -ngl 0.
 inactive:
   - {without_gpu: true, suspects: &cuda [GGML_CUDA_DISABLE_GRAPHS, GGML_CUDA_DISABLE_FUSION, GGML_CUDA_PDL]}
-  - {when: '(?:-dev|--device)[ =]none|CUDA_VISIBLE_DEVICES=(?:''''|-1)', suspects: *cuda}
+  - {when: '(?:-dev|--device)[ =](?:none|Vulkan|SYCL)|CUDA_VISIBLE_DEVICES=(?:''''|-1)', suspects: *cuda}
 
 conflicts:
   - when: '(?=.*(?:-ctv|--cache-type-v) i?q)(?=.*(?:-fa|--flash-attn) off)'

@@ -1,5 +1,8 @@
 name: sglang
 programs: [sglang, sglang.launch_server]
+subcommands: {sglang: serve}
+images: (?:^|/)lmsysorg/sglang\b
+image_starts_it: false
 owned_by: sglang
 config_flags: [--config]
 config_holds_flags: true

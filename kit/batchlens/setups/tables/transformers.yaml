@@ -1,5 +1,6 @@
 name: transformers
 programs: [transformers]
+subcommands: {transformers: serve}
 config_flags: []
 caps: [--continuous-batching]
 cache_at:

@@ -1,5 +1,7 @@
 name: tensorrt-llm
 programs: [trtllm-serve, trtllm]
+images: (?:^|/)tensorrt-llm/release\b
+image_starts_it: false
 owned_by: tensorrt_llm
 config_flags: [--extra_llm_api_options, --config]
 override_flag: --set

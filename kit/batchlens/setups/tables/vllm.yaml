@@ -1,6 +1,9 @@
 name: vllm
 programs: [vllm, vllm.entrypoints.openai.api_server]
+subcommands: {vllm: serve}
+images: (?:^|/)vllm/vllm-openai\b
 owned_by: vllm
+launch_env: {VLLM_SERVER_DEV_MODE: "1"}  # for /server_info and /reset_prefix_cache
 config_flags: [--config]
 config_holds_flags: true
 aliases:
@@ -20,31 +23,35 @@ caps: [--max-num-seqs]
 context: [--max-model-len]
 token_budget: --max-num-batched-tokens
 version_at: {path: /version, key: version}
-effective: {log: Initializing a V1 LLM engine}
+effective: {path: "/server_info?config_format=json", log: Initializing a V1 LLM engine}
 cache_at:
   - {pattern: 'KV cache size: ([\d,]+) tokens'}
   - {path: /metrics, pattern: 'kv_cache_size_tokens="(\d+)"'}
   - {path: /metrics, pattern: '\bblock_size="(\d+)".*\bnum_gpu_blocks="(\d+)"'}
 batch_metric: vllm:num_requests_running
-reset_cache: /reset_prefix_cache  # with VLLM_SERVER_DEV_MODE=1
+reset_cache: /reset_prefix_cache
 
 suspects:
-  - {name: --enable-prefix-caching, weight: 6, default: true, safe: false, shown_on: enable_prefix_caching=True,
+  - {name: --enable-prefix-caching, weight: 6, default: true, safe: false,
+     shown_on: 'enable_prefix_caching(?:=True|": ?true)', shown_off: 'enable_prefix_caching(?:=False|": ?false)',
      pointed_to_by: [prefix, turns, cancelled]}
-  - {name: --speculative-config, weight: 5, shown_on: 'speculative_config=(?!None)',
+  - {name: --speculative-config, weight: 5, shown_on: 'speculative_config(?:=(?!None)|": ?\{)',
      pointed_to_by: [json, tools, sampling]}
   - {name: --attention-backend, weight: 5, pointed_to_by: [mixed, long]}
-  - {name: --async-scheduling, weight: 4, default: true, safe: false, pointed_to_by: [staggered, cancelled, sampling]}
+  - {name: --async-scheduling, weight: 4, default: true, safe: false,
+     shown_on: '"async_scheduling": ?true', shown_off: '"async_scheduling": ?false',
+     pointed_to_by: [staggered, cancelled, sampling]}
   - name: --enable-chunked-prefill
     pointed_to_by: [mixed, fresh, crowded]
     feature: chunking
     weight: 4
     default: true
     safe: false
-    shown_on: (?:enable_chunked_prefill|chunked_prefill_enabled)=True
+    shown_on: '(?:enable_chunked_prefill|chunked_prefill_enabled)(?:=True|": ?true)'
+    shown_off: '(?:enable_chunked_prefill|chunked_prefill_enabled)(?:=False|": ?false)'
     pins:  # a step must then hold a whole sequence, which vLLM sees to when no budget is given
       --max-num-batched-tokens: {value: <omit>, unless: []}
-  - {name: --kv-cache-dtype, weight: 4, default: auto, shown_on: 'kv_cache_dtype=(?!auto)',
+  - {name: --kv-cache-dtype, weight: 4, default: auto, shown_on: 'kv_cache_dtype=(?!auto)|"cache_dtype": ?"(?!auto)',
      pointed_to_by: [long], sizes_cache: true}
   - {name: -ac.backend, weight: 5, pointed_to_by: [mixed, long]}
   # --enforce-eager switches off graphs and compilation at once, so it serves only where -cc would wipe the
@@ -74,6 +81,9 @@ suspects:
   - {name: --tool-call-parser, pointed_to_by: [tools], pins: {--enable-auto-tool-choice: {value: <omit>, unless: []}}}
   - {name: --mm-processor-cache-gb, default: 4, safe: 0, when: 'mm.processor|mm.per.prompt|-VL\b|\bvision|llava',
      pointed_to_by: [images]}
+
+inactive:
+  - {suspects: [VLLM_USE_DEEP_GEMM, -cc.cudagraph_mode, --disable-custom-all-reduce], without_gpu: true}
 
 conflicts:
   - when: '(?m)^[\w-]+: false'
