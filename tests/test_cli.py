@@ -19,7 +19,7 @@ from support import MOCK, cli
         ("failing: x --port {port}\nfailing: y", "appears twice"),
         ("working: x", "needs `failing`"),
         ("- a", "must be a mapping"),
-        ("failing: x --port {port} | tee log", "shell operator"),
+        ("failing: x --port {port}; y --port {port}", "several servers"),
         ("failing: x --port {port} 'open", "quotation"),
         ("failing: x --port {port}\nconcurrency: [100000]", "from 1 to 4,096"),
         ("failing: x --port {port}\nworkload: {prompts: missing.txt}", "cannot read"),

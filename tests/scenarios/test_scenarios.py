@@ -28,7 +28,7 @@ def answers(scenario, setup, rate=1):
 def test_the_fault_can_be_provoked_and_each_part_of_its_cause_is_needed(name):
     scenario = ALL[name]
     culprits = [option for cause in scenario.causes for option in cause]
-    board = read_case(scenario.case() | {"suspects": culprits}).switchboard(scenario.engine.get("version"))
+    board = read_case(scenario.case() | {"suspects": culprits, "version": scenario.engine.get("version")}).switchboard()
     sound = answers(scenario, board.failing, rate=0)
     assert not any(error for _, error in sound)
     assert answers(scenario, board.failing) != sound

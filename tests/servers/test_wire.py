@@ -151,3 +151,8 @@ def test_a_hang_up_keeps_the_text_so_far_wherever_it_falls():
 def test_an_answer_that_the_server_cancels_is_an_error():
     output = read(stream({"delta": {"content": "a"}, "finish_reason": "cancelled"}))
     assert output.error and not output.cancelled
+
+
+def test_chunks_need_no_blank_line_between_them():
+    plain = BODIES["chat_stream_logprobs"]
+    assert read(plain.replace(b"\n\n", b"\n")) == read(plain)

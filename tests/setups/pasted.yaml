@@ -1,6 +1,10 @@
 # The commands follow the forms of the credited public reports, with other values.
-# The culprits are model-labelled.
+# The culprits are model-labelled. `advice` is part of the message with which the kit refuses a text, and `missed` says
+# why a culprit is no option. `holds` marks a text that is not the shell command of one server.
+# Those marked `later` were collected once the reader was finished.
 - report: vllm-project/vllm#13133
+  holds: Python
+  advice: Paste just the shell lines
   culprit: [--kv-cache-dtype]
   command: |
     port = 9100
@@ -135,6 +139,8 @@
   command: |
     VLLM_ENABLE_V1_MULTIPROCESSING=0 VLLM_ATTENTION_BACKEND=FLASH_ATTN VLLM_BATCH_INVARIANT=1 CUDA_VISIBLE_DEVICES=1 PYTHONHASHSEED=0 vllm serve org/model    --port 31500 --gpu-memory-utilization 0.6   --disable-cascade-attn   --kv-transfer-config '{"kv_connector":"LMCacheMPConnector", "kv_role":"kv_both", "kv_connector_extra_config": {"lmcache.mp.port": 6700}}'
 - report: vllm-project/vllm#31609
+  holds: a justfile
+  advice: Paste just the shell lines
   culprit: [VLLM_USE_FLASHINFER_MOE_FP8, VLLM_FLASHINFER_MOE_BACKEND]
   command: |
     # checkpoint
@@ -165,11 +171,15 @@
     		--tasks gsm8k \
     		--model_args "model={{MODEL_TENSOR}},base_url=http://localhost:{{PORT}}/v1/completions,num_concurrent=500,tokenized_requests=False"
 - report: vllm-project/vllm#7419
+  holds: no server
+  advice: Give the command that starts one
   culprit: [VLLM_ATTENTION_BACKEND]
   command: |
     MODEL=org/model
     lm_eval --model vllm --model_args pretrained=$MODEL,add_bos_token=true --tasks gsm8k --num_fewshot 8 --limit 100 --batch_size "auto"
 - report: vllm-project/vllm#42179
+  holds: two servers
+  advice: Give one as
   culprit: [--kv-cache-dtype]
   command: |
     # [first machine]: prefill
@@ -238,6 +248,8 @@
     "{\"method\":\"mtp\",\"num_speculative_tokens\":2}" \
         --port 8120'
 - report: vllm-project/vllm#16234
+  holds: a Compose file
+  advice: write its image and arguments
   culprit: [--enable-sleep-mode]
   command: |
     name: serving
@@ -262,6 +274,8 @@
             image: vllm/vllm-openai:latest
             command: --model org/model --tensor-parallel-size 2 --enable-sleep-mode
 - report: vllm-project/vllm#7176
+  holds: no server
+  advice: Paste just the shell lines
   culprit: [VLLM_ATTENTION_BACKEND]
   command: |
     (dev) ➜  examples git:(main) ✗ export VLLM_ATTENTION_BACKEND=FLASHINFER
@@ -287,6 +301,7 @@
       --tool-call-parser minimax_m2 \
       --trust-remote-code
 - report: vllm-project/vllm-ascend#4535
+  advice: do any preparation yourself
   culprit: [--compilation-config.cudagraph_mode]
   command: |
     export HCCL_CONNECT_TIMEOUT=3600
@@ -347,6 +362,8 @@
   command: |
     python -m sglang.launch_server --host 0.0.0.0 --model-path /weights/ --trust-remote-code --port 8070  --enable-metrics --tensor-parallel-size 2 --disable-radix-cache --kv-cache-dtype fp8_e4m3 --attention-backend fa3
 - report: sgl-project/sglang#5519
+  holds: two servers
+  advice: Give one as
   culprit: [--enable-torch-compile]
   command: |
     python3 -m sglang.launch_server --model /srv/hub/org/model/0a1b2c3d/ --tp 4 --trust-remote-code --mem-fraction-static 0.85  --cuda-graph-max-bs 4 --enable-torch-compile --attention-backend flashinfer
@@ -434,6 +451,8 @@
   command: |
     sudo docker run --rm --gpus all -v /srv/gguf:/root/.cache/llama.cpp/ -p 11500:11500 registry.example/ggml-org/llama.cpp:full-cuda --server -hf "org/model-GGUF:q5_k_m" --host 0.0.0.0 --port 11500 --n_gpu_layers 80 -sm row --ctx-size 65536 -ts 1,1
 - report: ggml-org/llama.cpp#14795
+  holds: no server
+  advice: Paste just the shell lines
   culprit: [LLAMA_SET_ROWS]
   command: |
     PS E:\llama(new)> $Env:LLAMA_SET_ROWS=1
@@ -451,6 +470,8 @@
   command: |
     ./llama-server --gpu-layers 90 -dev Vulkan0 -t 2 -tb 2 --no-mmap -c 12000 -fa off -m ./weights/model-mxfp4.gguf
 - report: ggml-org/llama.cpp#14075
+  holds: a list of arguments
+  advice: with the program first
   culprit: [-sm]
   command: |
     - '-m'
@@ -464,6 +485,8 @@
     - '-fa'
     - '-v'
 - report: ggml-org/llama.cpp#2968
+  holds: no server
+  advice: give the command that starts one
   culprit: [-ngl]
   command: |
     podman run --rm -it --init --device /dev/dri --device /dev/kfd -e HSA_OVERRIDE_GFX_VERSION=10.3.0 -v ~/weights:/models llama.cpp:rocm main -s 5 -ngl 1 -m /models/model.Q5_K.gguf -p "[INST] 2+3= [/INST]"
@@ -495,6 +518,8 @@
       registry.example/nvidia/tensorrt-llm/release:1.3.0rc24 \
       trtllm-serve org/model --host 0.0.0.0 --port 8090
 - report: NVIDIA/TensorRT-LLM#1169
+  holds: no server
+  advice: Paste just the shell lines
   culprit: [--use_paged_context_fmha]
   command: |
     1. python quantization/quantize.py --model_dir /srv/model-hf  --dtype float16  --qformat fp8  --kv_cache_dtype fp8 --output_dir /srv/model/checkpoint/ --calib_size 256
@@ -533,10 +558,13 @@
       --enable-prefix-caching \
       --server-port 9400
 - report: intel/ipex-llm#12067
+  missed: a cap
   culprit: [OLLAMA_NUM_PARALLEL]
   command: |
     OLLAMA_NUM_PARALLEL=6 OLLAMA_MAX_LOADED_MODELS=2 ./ollama serve
 - report: EricLBuehler/mistral.rs#765
+  holds: no server
+  advice: give the command that starts one
   culprit: [--no-kv-cache]
   command: |
     cargo run --features cuda --release -- -i --isq q5k --no-kv-cache --no-paged-attn plain -m org/model
@@ -563,6 +591,217 @@
 
     docker run --gpus all --shm-size 2g -e HUGGING_FACE_HUB_TOKEN=$token -p 8015:80 -v $volume:/data registry.example/huggingface/text-generation-inference:1.0.1 --model-id $model --quantize $quantize  --num-shard $num_shard
 - report: waybarrios/vllm-mlx#380
+  missed: a word without dashes
   culprit: [continuous-batching]
   command: |
     uv run vllm-mlx serve org/model-MLX-8bit --host 127.0.0.1 --port 1300 continuous-batching --embedding-model org/embedder-4bit --enable-auto-tool-choice --tool-call-parser gemma4 --reasoning-parser gemma4 --max-tokens 131072 --max-request-tokens 131072
+- report: sgl-project/sglang#23554
+  later: true
+  culprit: [--expert-parallel-size]
+  command: |
+    sglang serve \
+      --model-path org/model \
+      --tensor-parallel-size 4 \
+      --data-parallel-size 4 \
+      --enable-dp-attention \
+      --expert-parallel-size 4 \
+      --reasoning-parser kimi_k2 \
+      --tool-call-parser kimi_k2 \
+      --model-loader-extra-config '{"enable_multithread_load": true, "num_threads": 32}' \
+      --trust-remote-code
+- report: vllm-project/vllm-ascend#971
+  later: true
+  culprit: [--additional-config]
+  command: |
+    nohup python -m vllm.entrypoints.openai.api_server --model=/srv/models/model-W8A8 \
+     --trust-remote-code \
+     --distributed-executor-backend=mp \
+     -tp=8 \
+     -dp=1 \
+     --port 8016 \
+     --max-num-seqs 16 \
+     --max-model-len 16384 \
+     --max-num-batched-tokens 16384 \
+     --block-size 64 \
+     --enable-expert-parallel \
+     --compilation_config 0 \
+     --gpu-memory-utilization 0.92 \
+     --additional-config '{"expert_tensor_parallel_size":8, "ascend_scheduler_config":{}}' &> serve.log &
+- report: ggml-org/llama.cpp#26197
+  later: true
+  culprit: [--flash-attn]
+  command: |
+    PS C:\Users\someone> C:\\Users\\someone\\.tools\\llama.cpp\\build\\bin\\Release\\llama-server.exe -m D:\\cache\\hub\\models--org--model-GGUF\\snapshots\\0123456789abcdef0123456789abcdef01234567\\model.Q5_K_M.gguf --port 50210 --parallel 1 --flash-attn off --no-context-shift -c 65536 --alias org/model-GGUF -ngl auto --fit on --metrics --slot-save-path C:\\Users\\someone\\.tools\\cache\\slots --threads 4 --jinja --spec-default --cache-ram 0 --ctx-checkpoints 0 --device Vulkan0,Vulkan1
+- report: ikawrakow/ik_llama.cpp#1256
+  later: true
+  culprit: [--cpu-moe]
+  command: |
+    ./llama-server \
+        --model weights/model-IQ4_K-00001-of-00003.gguf  \
+        --ctx-size 16384 \
+        --n-gpu-layers 90 \
+        --cpu-moe \
+        --jinja
+- report: hiyouga/LlamaFactory#492
+  advice: write {port}
+  later: true
+  culprit: [--quantization_bit]
+  command: |
+    CUDA_VISIBLE_DEVICES=1 python src/api_demo.py     --model_name_or_path /model-chat     --template default     --finetuning_type lora      --quantization_bit 4
+- report: ggml-org/llama.cpp#14228
+  advice: no closing quotation
+  later: true
+  culprit: [--split-mode]
+  command: |
+    /app/llama-server -m /weights/model-Q5_K_M-00001-of-00003.gguf --port 8030 --host 0.0.0.0 --n-gpu-layers 49 --ctx-size 16384 --flash-attn --split-mode row"
+- report: ikawrakow/ik_llama.cpp#1500
+  later: true
+  culprit: [--split-mode]
+  command: |
+    ./llama-server -m "/srv/models/gguf/org/model-GGUF/model-Q5_K_XL.gguf" --jinja -ngl 90 --threads 24 --ctx-size 16384 --temp 0.7 --min-p 0.0 --top-p 0.9 --top-k 40 --presence-penalty 1.2 --host 0.0.0.0 --split-mode layer
+- report: vllm-project/vllm-ascend#13444
+  advice: do any preparation yourself
+  later: true
+  culprit: [--enforce-eager]
+  command: |
+    source /opt/Ascend/ascend-toolkit/set_env.sh
+    source /opt/Ascend/nnal/atb/set_env.sh
+    export LD_LIBRARY_PATH=/opt/lib:/opt/Ascend/driver/lib64/driver/:$LD_LIBRARY_PATH
+
+
+    export VLLM_HOST_IP=$(hostname -I | awk '{print $1}')
+    # quieter logs
+    export VLLM_LOG_LEVEL="ERROR"
+
+    # variables
+    # export VLLM_USE_MODELSCOPE=True
+    export VLLM_VERSION=v0.17.0
+
+    export ASCEND_PROCESS_LOG_PATH=/srv/logs
+
+    export HCCL_IF_BASE_PORT=8390
+
+    vllm serve org/model
+- report: ggml-org/llama.cpp#8935
+  missed: a cap
+  later: true
+  culprit: [--parallel]
+  command: |
+    CUDA_VISIBLE_DEVICES=1 ./llama-server -m /home/someone/.cache/huggingface/hub/models--org--model-GGUF/snapshots/0123456789abcdef0123456789abcdef01234567/model.Q6_K.gguf  --gpu-layers 41 -cb --parallel 8 --ctx-size 24576    --flash-attn  --batch-size 256 --chat-template chatml  --port 8770 --host 0.0.0.0
+- report: ggml-org/llama.cpp#23717
+  later: true
+  culprit: [--cache-type-k, --cache-type-v]
+  command: |
+    llama-server.exe ^
+      -m weights\model-Q5_K_XL.gguf ^
+      --ctx-size 16384 ^
+      --parallel 1 ^
+      --flash-attn on ^
+      --cache-type-k q4_0 ^
+      --cache-type-v q4_0 ^
+      --jinja ^
+      --host 127.0.0.1 ^
+      --port 8085 ^
+      --temp 0.7 ^
+      --top-p 0.9 ^
+      --top-k 40 ^
+      --presence-penalty 1.2 ^
+      --reasoning off ^
+      --cache-ram 0
+- report: ggml-org/llama.cpp#26423
+  later: true
+  culprit: [-ctk, -ctv]
+  command: |
+    llama-server -m model-IQ3_M-00001-of-00004.gguf \
+      -ngl 99 --split-mode layer -c 8192 -ub 256 -ctk q8_0 -ctv q8_0
+    # POST /v1/chat/completions, "Name a colour?", temperature 0
+- report: vllm-project/vllm#19022
+  later: true
+  culprit: [--tensor-parallel-size]
+  command: "python -m vllm.entrypoints.openai.api_server   \n--model \"org/model\"   \n--tensor-parallel-size 4  \n--host 0.0.0.0 \n--port 8021\n"
+- report: sgl-project/sglang#2354
+  later: true
+  culprit: [--tp]
+  command: |
+    python -m sglang.launch_server --model-path org/model --port 31000 --host 0.0.0.0 --tp 4
+- report: sgl-project/sglang#26324
+  later: true
+  culprit: [--moe-runner-backend]
+  command: |
+    docker run --rm --gpus all --ipc=host --network=host --shm-size=16g \
+      --ulimit nofile=524288:524288 --ulimit memlock=-1 --ulimit stack=33554432 \
+      -v /srv/model-nvfp4:/models/model-nvfp4:ro \
+      -e HF_HUB_OFFLINE=1 \
+      lmsysorg/sglang:v0.5.11 \
+      python3 -m sglang.launch_server \
+        --model /models/model-nvfp4 \
+        --served-model-name org/model-NVFP4 \
+        --tensor-parallel-size 4 \
+        --quantization modelopt_fp4 \
+        --trust-remote-code \
+        --reasoning-parser minimax-append-think \
+        --tool-call-parser minimax-m2 \
+        --moe-runner-backend flashinfer_trtllm \
+        --fp4-gemm-backend cutlass \
+        --attention-backend flashinfer \
+        --host 127.0.0.1 --port 31010
+- report: LMCache/LMCache#4345
+  later: true
+  culprit: [--kv-transfer-config]
+  command: |2
+      vllm serve /srv/models/model-INT8 \
+        --tensor-parallel-size 2 \
+        --speculative-config '{"method":"mtp","num_speculative_tokens":3}' \
+        --kv-cache-dtype int8_per_token_head \
+        --enable-prefix-caching \
+        --enable-chunked-prefill \
+        --kv-transfer-config '{"kv_connector":"LMCacheMPConnector","kv_role":"kv_both","kv_connector_extra_config":{"lmcache.mp.port":6600}}'
+- report: flashinfer-ai/flashinfer#1968
+  missed: a default that no table lists
+  later: true
+  culprit: [VLLM_USE_TRTLLM_ATTENTION]
+  command: |
+    vllm serve org/model-long  -O.cudagraph_mode=FULL_AND_PIECEWISE
+- report: vllm-project/vllm#53481
+  later: true
+  culprit: [--attention-backend]
+  command: |
+    vllm serve org/model \
+      --tokenizer-mode mistral --config-format mistral --load-format mistral \
+      --max-model-len 16384 --attention-backend FLASHINFER
+    # reply -> "########..."
+- report: vllm-project/vllm#36999
+  missed: a default that no table lists
+  later: true
+  culprit: [--kernel_config.enable_flashinfer_autotune]
+  command: "VLLM_WEIGHT_OFFLOADING_DISABLE_PIN_MEMORY=1 vllm serve \\\n\t--model org/model-NVFP4 \\\n\t--trust-remote-code \\\n        --cpu-offload-gb 200 \\\n        --cpu-offload-params w13_weight w2_weight\n"
+- report: flashinfer-ai/flashinfer#1931
+  later: true
+  culprit: [VLLM_ATTENTION_BACKEND]
+  command: |
+    VLLM_ATTENTION_BACKEND="FLASHINFER"
+    VLLM_USE_FLASHINFER_SAMPLER="0"
+    MAX_JOBS="8"
+    OMP_NUM_THREADS="8"
+    NVCC_THREADS="8"
+    PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True"
+
+    vllm serve /srv/models/text/model-AWQ4     \
+      --trust-remote-code                                         \
+      --max-model-len                  20000                      \
+      --max-num-seqs                   1                          \
+      --tensor-parallel-size           2                          \
+      --pipeline-parallel-size         1                          \
+      --enable-auto-tool-choice                                   \
+      --tool-call-parser               hermes                     \
+      --tokenizer-mode                 auto                       \
+      --gpu-memory-utilization         0.85                       \
+      --no-enable-chunked-prefill
+- report: flashinfer-ai/flashinfer#3334
+  later: true
+  culprit: [VLLM_USE_FLASHINFER_MOE_MXFP4_BF16]
+  command: |
+    VLLM_USE_FLASHINFER_MOE_MXFP4_BF16=1 \
+      vllm serve org/model \
+        --tensor-parallel-size 4 --trust-remote-code \
+        --enforce-eager --disable-uvicorn-access-log --port 8040

@@ -121,7 +121,7 @@ def test_a_config_that_vllm_ignores_is_still_ignored():
         ("vllm serve $(touch ran)", r"write the value of \$\(touch ran\)"),
         ("export A=`touch ran`\nvllm serve M", "write the value of"),
         ("vllm serve ${M%.bin}", "write the value of"),
-        ("pip install x && vllm serve M", "Run `pip` yourself first"),
+        ("pip install x && vllm serve M", "such as `pip`"),
         ("vllm serve M &\nvllm serve N", "several servers"),
         ("vllm serve M --stop a; --b", "put that word in quotes"),
         ("for n in 1 2; do vllm serve M; done", "holds `for`"),

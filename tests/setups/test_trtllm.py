@@ -87,9 +87,9 @@ def test_solo_runs_keep_whatever_a_version_accepts(version, backend, method, acc
 
 
 def test_switching_block_reuse_off_keeps_the_memory_fraction():
-    case = stand_in_case("0.21.0", flags="--kv_cache_free_gpu_memory_fraction 0.6", STAND_IN_MEMORY="0.7")
-    case.sweep()
-    assert case.toggle("enable_block_reuse").trials[-1].outcome == "clean"
+    flags = "--kv_cache_free_gpu_memory_fraction 0.6 --extra_llm_api_options options.yaml"
+    case = stand_in_case("0.21.0", FLAT, flags, STAND_IN_MEMORY="0.7")
+    assert case.toggle("enable_block_reuse").outcomes == ["corrupt", "corrupt"]
 
 
 def test_a_toggle_is_not_overridden_by_set():

@@ -20,7 +20,7 @@ REUSE = "kv_cache_config.enable_block_reuse"
 
 
 def board(command, version=None, config=None, **keys):
-    return read_case({"failing": {"command": command, "config": config}, **keys}).switchboard(version)
+    return read_case({"failing": {"command": command, "config": config}, "version": version, **keys}).switchboard()
 
 
 def names(switches):

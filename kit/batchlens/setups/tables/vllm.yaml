@@ -11,7 +11,7 @@ aliases:
   --pipeline-parallel-size: [-pp]
   --data-parallel-size: [-dp]
   --enable-expert-parallel: [-ep]
-  --compilation-config: [-cc]
+  --compilation-config: [-cc, -O]
   --speculative-config: [-sc]
   --speculative-config.method: [--spec-method]
   --speculative-config.model: [--spec-model]
