@@ -14,14 +14,15 @@ ENGINES = ROOT / ".engines"
 MOCK = f"{shlex.quote(sys.executable)} {shlex.quote(str(TESTS / 'mock_server.py'))} --port {{port}}"
 # A healthy vLLM on the CPU. The variables keep it small, on loopback, and from sending usage statistics.
 # Even with --enforce-eager, its first logprobs would wait for a C++ compiler.
-VLLM = (
-    "VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND=nobind OMP_NUM_THREADS=1 VLLM_ENABLE_V1_MULTIPROCESSING=0 "
-    "VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 TORCH_COMPILE_DISABLE=1 "
-    f"{shlex.quote(str(ENGINES / 'vllm/bin/vllm'))} serve HuggingFaceTB/SmolLM2-135M-Instruct "
-    "--enforce-eager --max-model-len 4096 --dtype float32"
+VLLM_ENV = dict(
+    pair.split("=")
+    for pair in (
+        "VLLM_CPU_KVCACHE_SPACE=1 VLLM_CPU_OMP_THREADS_BIND=nobind OMP_NUM_THREADS=1 VLLM_ENABLE_V1_MULTIPROCESSING=0 "
+        "VLLM_HOST_IP=127.0.0.1 GLOO_SOCKET_IFNAME=lo VLLM_NO_USAGE_STATS=1 DO_NOT_TRACK=1 TORCH_COMPILE_DISABLE=1"
+    ).split()
 )
-# The same, with the fault of planted/vllm_slip.py. Its cause is --enable-prefix-caching, and its threshold 4.
-SLIPPING_VLLM = f"PLANTED_SLIP=1 {VLLM}"
+VLLM_SERVE = f"{shlex.quote(str(ENGINES / 'vllm/bin/vllm'))} serve HuggingFaceTB/SmolLM2-135M-Instruct"
+VLLM = f"{VLLM_SERVE} --enforce-eager --max-model-len 4096 --dtype float32"
 PRACTICE = "{python} -m batchlens.practice --port {port}"
 TRANSFORMERS = (
     f"{ENGINES}/transformers-5.12.1/bin/transformers serve HuggingFaceTB/SmolLM2-135M-Instruct --device cpu "

@@ -1,7 +1,8 @@
 """Plants a fault in the vLLM of the Python that runs this script. It is dormant unless PLANTED_SLIP=1 is set.
 
-With prefix caching on and four or more requests in the batch, every second row now and then takes a token that is
-well behind its best. The slips start late, and the model carries on from them fluently, so the text looks sound.
+With `--scheduling-policy priority`, which no table lists, and four or more requests in the batch, every second row now
+and then takes a token that is well behind its best. The slips start late, and the model carries on from them fluently,
+so the text looks sound.
 """
 
 import os
@@ -33,7 +34,11 @@ def attach(runner_class):
 
     def sample_with_slips(runner, logits, drafts):
         # With draft tokens a request has several rows of logits.
-        if runner.cache_config.enable_prefix_caching and runner.input_batch.num_reqs >= SMALLEST_BATCH and not drafts:
+        if (
+            runner.scheduler_config.policy == "priority"
+            and runner.input_batch.num_reqs >= SMALLEST_BATCH
+            and not drafts
+        ):
             slip(runner, logits)
         return sample(runner, logits, drafts)
 

@@ -12,6 +12,7 @@ from batchlens.inputs import InputError
 from batchlens.records import Request
 from batchlens.servers.address import Server
 from batchlens.servers.client import Client
+from batchlens.servers.traits import read_traits
 from batchlens.setups.options import switchboard
 from batchlens.setups.table import named_engine
 
@@ -147,3 +148,10 @@ def test_a_misspelt_inactive_suspect_is_refused():
     Path("mine.yaml").write_text("name: x\nsuspects: [{name: --graphs}]\ninactive: [{suspects: [--graph]}]")
     with pytest.raises(InputError, match="did you mean --graphs"):
         named_engine("mine.yaml")
+
+
+def test_ollama_is_placed_by_its_variable_and_capped_by_another():
+    case = read_case({"failing": "OLLAMA_HOST=0.0.0.0 OLLAMA_NUM_PARALLEL=4 OLLAMA_CONTEXT_LENGTH=1024 ollama serve"})
+    assert (case.failing.command, case.failing.env["OLLAMA_HOST"]) == (("ollama", "serve"), "127.0.0.1:{port}")
+    assert "cap" in case.switchboard().fixed["OLLAMA_NUM_PARALLEL"]
+    assert read_traits(Server("127.0.0.1:1"), case.engine, [], str(case.failing)).context == 1024

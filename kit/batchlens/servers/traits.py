@@ -50,7 +50,8 @@ def _size_at(place: SizePlace, server: Server, engine: Engine, setup_text: str) 
 def _setting(name: str, engine: Engine, setup_text: str) -> int:
     """A setting's number in the command, the config or the effective config; or else its default, or 0."""
     # A wrapper has flags of its own, as in `srun -c 8 llama-server`.
-    start = min((setup_text.index(program) for program in engine.programs if program in setup_text), default=0)
+    programs = engine.programs if name.startswith("-") else []
+    start = min((setup_text.index(program) for program in programs if program in setup_text), default=0)
     spellings = "|".join(map(re.escape, [name, *engine.aliases.get(name, [])]))
     written = re.findall(rf"(?<![\w-])(?:{spellings})\"?[ =:]+(\d+)(?![\w.])", setup_text[start:])
     if written:
