@@ -25,6 +25,7 @@ def parse(arguments):
     add("--port", type=int)
     add("--causes", default="", help="such as a+b,c for (--a and --b) or --c; `always` needs no option")
     add("--symptom", default="flood", help="one of the toy model's, or a way to misbehave")
+    add("--form", choices=["call", "json", "sentence"], help="each answer ends by itself, in this form")
     add("--rate", type=float, default=0.5)
     add("--window", type=int, nargs=2, default=(4, 10**6), help="the batch sizes that fail")
     add("--trigger", choices=["unseen", "long", "prefix", "uptime", "thirds", *PACED_TRIGGERS])
@@ -212,7 +213,9 @@ class Handler(BaseHTTPRequestHandler):
         (tokens, entries), finish = self.written(body, prompt, so_far, len(batch)), "length"
         if struck and options.symptom in MISBEHAVIOURS:
             return self.misbehave(options.symptom)
-        if struck:
+        if options.form:
+            tokens, finish, entries = *self.formed(tokens, struck), []
+        elif struck:
             tokens, finish = self.damaged(tokens, prompt)
         if not body.get("logprobs") or options.no_logprobs or struck:
             entries = []
@@ -249,11 +252,24 @@ class Handler(BaseHTTPRequestHandler):
     def damaged(self, tokens, prompt, sent=0):
         options = self.server.options
         onset = max(sent, self.draw.randint(*options.onset))
-        return toy_model.damaged(tokens, options.symptom, onset, self.draw, prompt)
+        other = next((other for other in list(self.server.active.values()) if other != prompt), prompt)
+        return toy_model.damaged(tokens, options.symptom, onset, self.draw, prompt, other)
+
+    def formed(self, tokens, struck):
+        options, half = self.server.options, tokens[: len(tokens) // 2]
+        opening, closing = ([], ["."]) if options.form == "sentence" else (['{"text": "'], ['"}'])
+        broken = {
+            "unclosed": ([*opening, *half], "stop"),
+            "never stops": ([*half, *closing, *half[1:]], "length"),
+            "no finish reason": ([*opening, *half, *closing], None),
+        }
+        return broken[options.symptom] if struck else ([*opening, *half, *closing], "stop")
 
     def chunk(self, key, tokens, entries, finish, ids=()):
         text = toy_model.text_of(tokens)
         content = {key: {"content": text}} if "chat" in self.path else {"text": text}
+        if self.server.options.form == "call" and text:
+            content = {key: {"tool_calls": [{"index": 0, "function": {"name": "say", "arguments": text}}]}}
         choice = {"index": 0, **content, "logprobs": {"content": entries} if entries else None, "finish_reason": finish}
         return {"object": "chat.completion.chunk", "choices": [choice | ({"token_ids": ids} if ids else {})]}
 

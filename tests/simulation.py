@@ -13,7 +13,7 @@ import yaml
 from batchlens.judge.continuation import Token
 from batchlens.records import CANCELLED, TIMING, Output, Traits
 from batchlens.servers.launch import LaunchError
-from batchlens.servers.protocol import Answers, DiedReading, Launch
+from batchlens.servers.protocol import Answers, DiedReading, Launch, ScriptRun
 from batchlens.servers.resuming import Resumer
 from batchlens.servers.scoring import Rated, Scorer
 from batchlens.traffic.keys import workload_from
@@ -302,6 +302,9 @@ class SimulatedServer:
     def reset_cache(self):
         if self.world.resets:
             self._cache = PrefixCache()
+
+    def run_script(self, source, beat):
+        return ScriptRun(False, False, "a simulated server has no address")
 
     def launch(self):
         return Launch(seconds=self.world.launch_seconds, requests=self.requests, version=self.world.version)

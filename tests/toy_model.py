@@ -121,6 +121,8 @@ def damaged(tokens, symptom, onset, draw, prompt=None, other=None):
         "another request's text": lambda: chosen(generate(other, len(tokens)))[onset:],
         "slightly wrong": lambda: chosen(generate(prompt, count, noise=1.5, draw=draw, so_far=tokens[:onset])),
         "one wrong token": lambda: [wrong, *chosen(generate(prompt, count - 1, so_far=[*tokens[:onset], wrong]))],
+        "dropped words": lambda: tokens[onset + 2 :],
+        "doubled words": lambda: [tokens[onset - 1], *tokens[onset:-1]],
         "loop": lambda: [wrong] * count,
         "flood": lambda: ["!!!!"] * count,
         "special tokens": lambda: ["<|begin_of_text|>", *tokens[onset + 1 :]],

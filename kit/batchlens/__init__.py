@@ -7,14 +7,14 @@ if TYPE_CHECKING:
     from .api import grid, judge, launch, sweep, triage
     from .inputs import InputError
     from .investigation import DATA, Investigation, example
-    from .views.explorer import Browser
+    from .views.browser import Browser
 
 __all__ = ["DATA", "Browser", "InputError", "Investigation", "example", "grid", "judge", "launch", "sweep", "triage"]
 _HOMES = {
     "inputs": ["InputError"],
     "investigation": ["DATA", "Investigation", "example"],
     "api": ["grid", "judge", "launch", "sweep", "triage"],
-    "views.explorer": ["Browser"],
+    "views.browser": ["Browser"],
 }
 
 # Two subpackages are named like public functions. Python binds a subpackage's name only when it first loads it.

@@ -192,6 +192,10 @@ def _deployment(keys: _CaseKeys, name: str) -> dict[str, str]:
         raise InputError(f"{name} needs `failing`, the command that starts the server, or the `url` of a running one")
     if already_running and (keys.working is not None or keys.suspects is not None):
         raise InputError(f"{name}: toggling needs launches; add start and stop, or remove url")
+    if already_running and keys.failing is not None:
+        raise InputError(
+            f"{name}: keep `failing` to have the kit launch it, or `url` to test a running server; not both"
+        )
     return deployment
 
 

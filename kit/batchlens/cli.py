@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shutil
 import sys
 import traceback
@@ -39,11 +40,13 @@ def investigate(arguments: Arguments) -> Reply:
 def _isolate(case: "bl.Investigation", arguments: Arguments) -> Reply:
     from .trials.runner import BudgetSpent
 
-    if case.isolate(arguments.budget).verdict == "corrupt" and arguments.shrink:
+    if case.isolate(arguments.budget).verdict == "corrupt":
         try:
-            case.shrink()
+            if arguments.shrink:
+                case.shrink()
+            print(case.reproducer(), file=sys.stderr)
         except BudgetSpent as problem:
-            print(f"Shrinking stopped: {problem}.", file=sys.stderr)
+            print(f"The reproducer is unfinished: {problem}.", file=sys.stderr)
     return _reported(case, arguments)
 
 
@@ -98,8 +101,8 @@ def judge(arguments: Arguments) -> Reply:
 
 def _judged(run: Any) -> Reply:
     summary = {name: getattr(run, name) for name in ("verdict", "reason", "symptoms", "threshold", "trigger", "levels")}
-    damaged = [(number, pair) for number, pair in enumerate(run.pairs, 1) if pair.label.kind == "corrupt"]
-    return summary, "\n\n".join([repr(run), *(f"Output {number} is {pair}" for number, pair in damaged[:3])])
+    damaged = [pair for pair in run.pairs if pair.label.kind == "corrupt"]
+    return summary, "\n\n".join([repr(run), *(repr(pair) for pair in damaged[:3])])
 
 
 def triage(arguments: Arguments) -> Reply:
@@ -122,6 +125,9 @@ def lab(arguments: Arguments) -> NoReturn:
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)
     os.chdir(folder)
+    defaults = {"default_url": f"--LabApp.default_url=/lab/tree/{min(Path('notebooks').glob('*.ipynb'))}"}
+    defaults |= {"allow.root": "--allow-root"} if os.geteuid() == 0 else {}  # as is usual in a container
+    flags += [flag for name, flag in defaults.items() if not re.search(name, " ".join(flags))]
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *flags])
 
 

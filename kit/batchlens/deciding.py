@@ -18,6 +18,7 @@ from .trials.launching import Order
 from .trials.runner import Runner
 from .trials.shrinking import Shrink
 from .trials.sweeping import Sweep
+from .trials.verifying import Verify, digest
 from .views.conclusions import Findings, hints_note, reuse_note
 from .views.sentences import reason
 from .views.text import Progress
@@ -95,6 +96,10 @@ class Decider:
 
     def estimate(self) -> str:
         trials, sweep = self._runner.trials, self._runner.sweep_trial()
+        if not self.board.options:
+            return "There are no options to search. That takes the server's command, as `failing`."
+        if sweep and sweep.outcome is not Outcome.CORRUPT:
+            return f"There is no fault to search for, since the sweep is {sweep.verdict.kind}."
         launches = Search(self.board.options, trials, self._runner.hints, trust_by_hand=False).launches_left()
         if not launches:
             return "The search is complete, and needs no more launches."
@@ -121,12 +126,21 @@ class Decider:
             if len(done) == 1 and fault.lasts and (loads := shorter_prompts(workload, best, fault.traits)):
                 self._runner.run([Order([], Purpose.SHRINK, Shrink(fault, loads))])
 
+    def verify(self, script: str) -> None:
+        """Run the reproducer against the failing setup, unless that was done."""
+        if not self.replay and not self.verification(script):
+            with self._progress:
+                self._runner.run([Order([], Purpose.REPRODUCE, Verify(script, self.fault().lasts))])
+
+    def verification(self, script: str) -> Trial | None:
+        return next((trial for trial in reversed(self._runner.trials) if trial.script == digest(script)), None)
+
     def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
         fault = measured(self._runner.trials)
         level = concurrency or (fault.load.concurrency if fault else None)
         if not off:
             return self._runner.sweep_trial()
-        own = [t for t in self._runner.trials if t.off == off and t.purpose not in (Purpose.SHRINK, Purpose.BY_HAND)]
+        own = [t for t in self._runner.trials if t.off == off and t.purpose is not Purpose.BY_HAND]
         fitting = [
             trial
             for trial in own
@@ -217,7 +231,9 @@ class Decider:
         return fault
 
     def toggle(self, setups: Sequence[list[str]], concurrency: int | None = None) -> list[Trial]:
-        level = within(concurrency, 2, MAX_CONCURRENCY, "concurrency") if concurrency else None
+        fault = measured(self._runner.trials)
+        lowest = 1 if fault and fault.load.concurrency == 1 else 2
+        level = within(concurrency, lowest, MAX_CONCURRENCY, "concurrency") if concurrency else None
         if not all(self.tried(off, level) for off in setups):
             with self._progress, self._runner.writing():
                 while missing := list({tuple(off): off for off in setups if not self.tried(off, level)}.values()):

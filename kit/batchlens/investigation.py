@@ -1,6 +1,7 @@
 """The Python interface to a case and its trials. Notebooks, widgets and the command line all call this."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,9 +16,9 @@ from .setups.options import Switchboard
 from .triage.checks import check_case
 from .trials.hosts import Host
 from .trials.pulse import Say
-from .trials.runner import Runner
+from .trials.runner import BudgetSpent, Runner
 from .views.options import Options, Preflight
-from .views.reproducing import REPRODUCER, TRAFFIC, failing_burst, origin, reproducer, traffic_file
+from .views.reproducing import REPRODUCER, TRAFFIC, Reproducer, failing_burst, origin, script_for, traffic_file
 from .views.results import Conclusion, Trials
 from .views.runs import Run
 from .views.sentences import reason
@@ -27,6 +28,7 @@ from .words import Health, Outcome, Purpose, Why
 if TYPE_CHECKING:
     from .views.explorer import Explorer
 
+Names = str | Sequence[str]
 _PACKAGE = Path(__file__).parent
 # A wheel holds the notebooks and the data; a checkout has them at its top.
 DATA = (_PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parents[1]) / "data"
@@ -85,16 +87,16 @@ class Investigation:
         """Is the damage real, and from what concurrency?"""
         return self.run_of(self._decider.asked_sweep())
 
-    def toggle(self, *options: str, concurrency: int | None = None) -> Trials:
+    def toggle(self, *options: Names, concurrency: int | None = None) -> Trials:
         """One launch with these options off."""
         sweep = self._sweep_for(options)
-        off = self.board.with_dependents(map(self.board.named, options))
+        off = self.board.with_dependents(self._named(options))
         return self._table([sweep, *self._decider.toggle([off], concurrency)])
 
-    def only(self, *options: str, concurrency: int | None = None) -> Trials:
+    def only(self, *options: Names, concurrency: int | None = None) -> Trials:
         """One launch of the safe setup with these options on."""
         sweep = self._sweep_for(options)
-        off = self.board.all_but(map(self.board.named, options))
+        off = self.board.all_but(self._named(options))
         return self._table([sweep, *self._decider.toggle([off], concurrency)])
 
     def toggle_each(self, direction: Literal["off", "on"] = "off") -> Trials:
@@ -116,20 +118,20 @@ class Investigation:
         """What isolate() will probably cost from here."""
         return self._decider.estimate()
 
-    def enter(self, outcome: Literal["clean", "corrupt", "unresolved"], *, off: Iterable[str] = ()) -> Conclusion:
+    def enter(self, outcome: Literal["clean", "corrupt", "unresolved"], *, off: Names = ()) -> Conclusion:
         """Add a trial that you ran yourself. The conclusion says which setup to try next."""
         if outcome not in ("clean", "corrupt", "unresolved"):
             raise InputError(f"the outcome must be clean, corrupt or unresolved, not {outcome!r}")
-        names = self.board.with_dependents(map(self.board.named, [off] if isinstance(off, str) else off))
+        names = self.board.with_dependents(self._named([off]))
         if not any((t.purpose, t.off, t.outcome) == (Purpose.BY_HAND, names, outcome) for t in self._runner.trials):
             capture = Capture(Trial(Outcome(outcome), Verdict(Health.INCONCLUSIVE, Why.BY_HAND)))
             with self._progress, self._runner.writing():
                 self._runner.add(capture, names, Purpose.BY_HAND)
         return self.conclusion()
 
-    def setup(self, *off: str) -> str:
+    def setup(self, *off: Names) -> str:
         """The command, config and variables with these options off."""
-        names = self.board.with_dependents(map(self.board.named, off))
+        names = self.board.with_dependents(self._named(off))
         if self._case:
             return str(self._runner.masked(self.board.setup(names)))
         return str((self.tried(names) or self._decider.toggle([names])[0]).setup)
@@ -141,13 +143,24 @@ class Investigation:
     def shrink(self) -> Run:
         """The fewest requests and shortest prompts that show the fault, saved as reproduce.py and traffic.jsonl."""
         self._decider.shrink()
-        if self._case:
-            self._save_reproducer()
+        with suppress(BudgetSpent):
+            self.reproducer()
         return self.run_of(self._smallest_failure())
+
+    def reproducer(self) -> Reproducer:
+        """Write reproduce.py and traffic.jsonl, and run the script against the failing setup. One launch."""
+        self._decider.begin()
+        self._decider.sweep()
+        self._decider.fault()
+        self._decider.verify(self._reproducer().script)
+        return self._reproducer()
 
     def explore(self) -> "Explorer":
         """Switches for the options, over a browser of the outputs."""
-        from .views.explorer import Explorer
+        from .views.explorer import LAUNCHING, Explorer
+
+        if launching := LAUNCHING.get(self.folder.resolve()):
+            return launching
 
         def launch(off: list[str], concurrency: int, say: Say) -> None:
             self._runner.say = say
@@ -161,10 +174,9 @@ class Investigation:
         self._decider.begin()
         sweep = self._decider.sweep()
         tried = {burst.load.concurrency for trial in self._runner.trials for burst in trial.bursts}
-        levels = sorted({*tried, *(self._case.levels if self._case else [])}) or [1]
-        return Explorer(
-            self, levels, sweep.load.concurrency if sweep.load else levels[-1], launch, self._runner.stop.set
-        )
+        levels = {*tried, *(self._case.levels if self._case else [])} - {1}
+        level = sweep.load.concurrency if sweep.load else max(levels, default=1)
+        return Explorer(self, sorted({level, *levels}), level, launch, self._runner.stop.set)
 
     def report(self, folder: str | Path | None = None, *, private: bool = False) -> Path:
         """Write report.html and report.md, and return the first. `private` shows only what is known to be safe."""
@@ -172,9 +184,7 @@ class Investigation:
 
         target = Path(folder or self.folder)
         target.mkdir(parents=True, exist_ok=True)
-        script = ""
-        if measured(self._runner.trials):
-            script = self._save_reproducer() if self._case else self._stored_reproducer()
+        script = self._reproducer() if measured(self._runner.trials) else Reproducer()
         return write_reports(target, self.conclusion(), self._runner.about, self.run_of, script, private)
 
     def tried(self, off: list[str], concurrency: int | None = None) -> Trial | None:
@@ -183,14 +193,21 @@ class Investigation:
 
     def run_of(self, trial: Trial | int) -> Run:
         """A trial's outputs, by its number."""
-        capture = self._runner.capture(f"{trial:04}" if isinstance(trial, int) else trial.id)
+        capture = self._runner.capture(trial.id if isinstance(trial, Trial) else str(trial).zfill(4))
         return Run(capture, self.replay, () if capture.trial.purpose is Purpose.SWEEP else self._runner.swept())
 
-    def _sweep_for(self, options: Iterable[str]) -> Trial:
+    def _named(self, options: Iterable[Names]) -> list[str]:
+        names: list[str] = []
+        for given in options:
+            if not isinstance(given, Iterable):
+                raise InputError(f"give the names of options, not {given!r}; `fix` and `next` are None until known")
+            names += [self.board.named(given)] if isinstance(given, str) else self._named(given)
+        return names
+
+    def _sweep_for(self, options: Iterable[Names]) -> Trial:
         """A sweep may change the options, but a misspelt one should not cost a launch."""
         self._decider.begin()
-        for name in options:
-            self.board.named(name)
+        self._named(options)
         return self._decider.sweep()
 
     def _smallest_failure(self) -> Trial:
@@ -199,15 +216,20 @@ class Investigation:
         assert sweep
         return shrunk[-1] if shrunk else sweep
 
-    def _save_reproducer(self) -> str:
-        trial = self._smallest_failure()
-        burst = failing_burst(self._runner.capture(trial.id))
-        script = reproducer(trial, burst, self._decider.fault())
+    def _reproducer(self) -> Reproducer:
+        script = self._saved_script(self._case.timeout) if self._case else self._stored_script()
+        return Reproducer(script, self._decider.verification(script), self.replay)
+
+    def _saved_script(self, timeout: float | None) -> str:
+        sweep = self._runner.sweep_trial()
+        assert sweep
+        capture = self._runner.capture(self._smallest_failure().id)
+        script = script_for(capture, self._runner.capture(sweep.id), self._decider.fault(), timeout)
         write_atomically(self.folder / REPRODUCER, script)
-        write_atomically(self.folder / TRAFFIC, traffic_file(burst))
+        write_atomically(self.folder / TRAFFIC, traffic_file(failing_burst(capture)))
         return script
 
-    def _stored_reproducer(self) -> str:
+    def _stored_script(self) -> str:
         """The folder's script, unless it may be left from an earlier case, whose prompts it would give away."""
         file, trials = self.folder / REPRODUCER, self._runner.trials
         script = file.read_text("utf-8") if file.exists() else ""
@@ -216,7 +238,7 @@ class Investigation:
 
     def _table(self, trials: Sequence[Trial]) -> Trials:
         distinct = list({trial.id: trial for trial in trials}.values())
-        return Trials(self.board.options, distinct, self.replay)
+        return Trials(self._runner.masked_options(), distinct, self.replay)
 
 
 def example(name: str, *, live: bool = False, folder: str | Path | None = None) -> Investigation:

@@ -293,6 +293,7 @@ class Trial:
     shown_on: list[str] | None = None  # the options that the engine itself reported as on
     shown_off: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    script: str = ""  # the digest of the reproducer that it ran
     id: str = ""
     key: str = ""
     purpose: Purpose = Purpose.SWEEP

@@ -41,7 +41,13 @@ class Purpose(Word):
     TRIGGER = "trigger"
     CONTROL = "control"
     SHRINK = "shrink"
+    REPRODUCE = "reproduce"
     BY_HAND = "by hand"
+
+    @property
+    def is_aside(self) -> bool:
+        """Whether it serves the reproducer, and so tells the search nothing."""
+        return self in (Purpose.SHRINK, Purpose.REPRODUCE)
 
 
 class Symptom(Word):
@@ -95,6 +101,7 @@ class Why(Word):
     CHANGED = "changed"
     NOT_STARTED = "not started"
     NOT_AS_GIVEN = "not as given"
+    SCRIPT_RAN = "script ran"
     BY_HAND = "by hand"
     ALL_BY_HAND = "all by hand"
     NOTHING_RUN = "nothing run"

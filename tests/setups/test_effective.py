@@ -14,7 +14,7 @@ import mock_server
 flags = sys.argv[3:]
 speculates = "--speculative-config" in flags
 is_async = not speculates and ("--no-async-scheduling" not in flags or "DEAF" in os.environ)
-shown = {"async_scheduling": is_async, "speculative_config": {} if speculates else None, "hf_token": "s3cret-0123456789"}
+shown = {"async_scheduling": is_async, "speculative_config": {} if speculates else None, "hf_token": "s3cret-012345"}
 
 
 class Handler(mock_server.Handler):

@@ -6,7 +6,7 @@ from batchlens.case import read_case
 from batchlens.setups import fixed
 from batchlens.setups.written import CAUTIOUS_WEIGHT, WEIGHT
 from simulation import World
-from support import TRANSFORMERS, VLLM
+from support import TRANSFORMERS, VLLM, VLLM_ENV
 
 SPECULATION = """--speculative-config '{"method": "mtp"}'"""
 
@@ -78,7 +78,7 @@ def test_a_setting_is_held_for_a_reason(setting, reason):
 
 
 def test_vllm_stays_small_and_on_loopback():
-    switches = board(VLLM)
+    switches = board({"command": VLLM, "env": VLLM_ENV})
     assert written(switches) == [
         "--enforce-eager",
         "--dtype",

@@ -25,6 +25,7 @@ class StoredOption(_Stored):
     shown_off: str | None = None
     pointed_to_by: tuple[str, ...] = ()
     sizes_cache: bool = False
+    value: str | None = None
 
     def loaded(self) -> Option:
         return Option(**vars(self))
@@ -36,6 +37,7 @@ class Index(_Stored):
     format: int = FORMAT
     workload: str
     note: str
+    start: str = ""
     options: list[StoredOption]
     held: list[str]
     fixed: dict[str, str] = {}
@@ -183,6 +185,7 @@ class StoredTrial(_Stored):
     shown_on: list[str] | None = None
     shown_off: list[str] = []
     environment: dict[str, str] = {}
+    script: str = ""
 
     @classmethod
     def of(cls, trial: Trial) -> "StoredTrial":

@@ -11,6 +11,10 @@ MAX_DEPTH = 100
 class InputError(ValueError):
     """Something the user can mend. The message says what and where."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What a notebook shows. The kit's own frames would only bury the message."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 def too_deep(source: str) -> InputError:
     return InputError(f"{source} is nested more than {MAX_DEPTH} levels deep")

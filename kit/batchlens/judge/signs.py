@@ -15,7 +15,7 @@ from .repetition import in_code, repetitions
 from .soup import soup_at
 
 UNFINISHED = 0.02
-_SPECIAL_TOKEN = re.compile(
+SPECIAL_TOKEN = re.compile(
     r"<[|｜][^<>|｜\n]{1,40}[|｜]>|</?s>|<(?:pad|unk|bos|eos|start_of_turn|end_of_turn|unused\d+)>|\[(?:PAD|UNK|/?INST)\]"
 )
 # No model answers in these. Other special tokens may be its format, or another model's, quoted as plain text.
@@ -25,8 +25,10 @@ _END_TOKEN = re.compile(r"(?i)end|eos|eot|return|</s>")
 _OPEN_END = regex.compile(r"(?![\p{Thai}\p{Lao}])[\p{L},，、]")  # these two end a sentence with no mark
 _HIDDEN_TOKENS = 8  # the most that a format's own marks explain
 # Errors that explain themselves: a request that the server will not take, back-pressure, or a limit that it states.
-_TOO_LARGE = re.compile(r"(?i)^HTTP 4(?:00|13|22)|context (?:size|length|window)|too long|cache is full")
-_REFUSED = re.compile(r"(?i)^HTTP (?:4\d\d|503|504)|overloaded|is busy|too many|queue is full|rate.limit")
+REFUSAL = re.compile(
+    r"(?i)^HTTP (?:4\d\d|503|504)|context (?:size|length|window)|too long|cache is full"
+    r"|overloaded|is busy|too many|queue is full|rate.limit"
+)
 
 
 def signs(output: Output) -> list[Evidence]:
@@ -36,7 +38,7 @@ def signs(output: Output) -> list[Evidence]:
     body, prompt = output.body, output.prompt or ""
     if output.ignore_eos:
         # A model that is made to go on past its end token owes us nothing there.
-        end = next((token for token in _SPECIAL_TOKEN.finditer(body) if _END_TOKEN.search(token[0])), None)
+        end = next((token for token in SPECIAL_TOKEN.finditer(body) if _END_TOKEN.search(token[0])), None)
         body = body[: end.start()] if end else body
     found = [
         *_special_tokens(body, prompt),
@@ -58,7 +60,7 @@ def signs(output: Output) -> list[Evidence]:
 
 
 def is_refusal(error: str) -> bool:
-    return bool(_TOO_LARGE.search(error) or _REFUSED.search(error))
+    return bool(REFUSAL.search(error))
 
 
 def _errors(output: Output) -> Iterator[Evidence]:
@@ -70,7 +72,7 @@ def _errors(output: Output) -> Iterator[Evidence]:
 
 
 def _special_tokens(body: str, prompt: str) -> Iterator[Evidence]:
-    for token in islice(_SPECIAL_TOKEN.finditer(body), 50):
+    for token in islice(SPECIAL_TOKEN.finditer(body), 50):
         closes_answer = not body[token.end() : token.end() + 9].strip() and _END_TOKEN.search(token[0])
         struck_through = token[0] in ("<s>", "</s>") and body.count("<s>") == body.count("</s>")
         quoted = in_code(body, token.start()) and body.find("`", token.end()) > 0

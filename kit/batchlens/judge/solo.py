@@ -11,7 +11,7 @@ from .evidence import STRONG, Evidence
 
 CUT_MID_SENTENCE, AT_A_PAUSE = 1e-4, 0.25  # a pause is where a near tie with the end token is likeliest
 AFTER_DRIFT = 0.1  # how often a text that has drifted may look like that by chance
-_SENTENCE_END = re.compile(r"""[.!?:;。！？：؟।…\n`|}\]*]["'”’)）」]*\s*$""")
+SENTENCE_END = re.compile(r"""[.!?:;。！？：؟।…\n`|}\]*]["'”’)）」]*\s*$""")
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def stops_short(output: Output, solo_rest: str, at: int) -> Iterator[Evidence]:
     a_few_words = len(output.body) < 24 and len(solo_rest) < 60  # as "Positive" beside "Positive sentiment"
     if a_few_words or output.finish_reason in ("length", "content_filter"):
         return
-    if _SENTENCE_END.search(output.body[-12:]) or solo_rest.lstrip(" ").startswith("\n") or len(solo_rest.strip()) <= 2:
+    if SENTENCE_END.search(output.body[-12:]) or solo_rest.lstrip(" ").startswith("\n") or len(solo_rest.strip()) <= 2:
         yield Evidence(Symptom.EARLY_STOP, "it stops where the solo run goes on", at, AT_A_PAUSE, ambiguous=True)
     else:
         yield Evidence(Symptom.EARLY_STOP, "it stops in mid-sentence where the solo run goes on", at, CUT_MID_SENTENCE)

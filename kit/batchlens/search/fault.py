@@ -80,7 +80,7 @@ def measured(trials: Sequence[Trial]) -> Fault | None:
     sweep = last_sweep(trials)
     if sweep is None or sweep.load is None:
         return None
-    corrupt = [trial for trial in trials if trial.outcome is Outcome.CORRUPT and trial.purpose is not Purpose.SHRINK]
+    corrupt = [trial for trial in trials if trial.outcome is Outcome.CORRUPT and not trial.purpose.is_aside]
     corrupt = [trial for trial in corrupt if trial.bursts]
     fluent = any(trial.fluent for trial in corrupt)
     best = narrowing(trials).load if since_the_sweep(trials, Purpose.TRIGGER) else sweep.load

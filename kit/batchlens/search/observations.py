@@ -29,7 +29,7 @@ def observations(options: Sequence[Option], trials: Sequence[Trial]) -> list[Obs
         elif fault and trial.purpose is Purpose.SWEEP and corrupt:
             # Solo runs are the same in every trial, so a fault that shows in them needs no control.
             seen.append(Observation(on, True, as_a_trial=fault.load.concurrency == 1))
-        elif fault and trial.purpose is not Purpose.SHRINK and (trial.off or corrupt):
+        elif fault and not trial.purpose.is_aside and (trial.off or corrupt):
             miss = fault.miss(trial.bursts) if corrupt is False else 0
             passed = trial.verdict.kind is Health.HEALTHY or trial.verdict.why is Why.FAULT_GONE
             healthy = passed and trial.full and miss < 1

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,8 @@ from .address import Server
 from .batch_size import wait_until_idle, watching_batches
 from .dialects import Line, readers
 from .launch import Stopped
-from .protocol import Answers, DiedReading, Launch, Reader, Tick
+from .protocol import Answers, DiedReading, Launch, Reader, ScriptRun, Tick
+from .scripts import run_script
 from .sending import send
 from .traits import adapters_among, read_traits, text_at
 from .wire import json_of
@@ -217,6 +218,9 @@ class Client:
             return None
         needs = "".join(f"; it needs {name}={value}" for name, value in self.engine.launch_env.items())
         return f"{self.engine.reset_cache} answered {response.status_code}, so the cache was not emptied{needs}"
+
+    def run_script(self, source: str, beat: Callable[[], None]) -> ScriptRun:
+        return run_script(source, self._server, self._referee._server if self._referee else None, beat)
 
     def launch(self) -> Launch:
         server = self._server

@@ -42,6 +42,13 @@ class Launch:
     log: str = ""
 
 
+@dataclass(frozen=True)
+class ScriptRun:
+    showed_damage: bool
+    tested: bool
+    said: str
+
+
 class Subject(Protocol):
     """The server under test."""
 
@@ -69,5 +76,7 @@ class Subject(Protocol):
 
     def reset_cache(self) -> str | None:
         """Returns why it failed, if it should have worked."""
+
+    def run_script(self, source: str, beat: Callable[[], None]) -> ScriptRun: ...
 
     def launch(self) -> Launch: ...

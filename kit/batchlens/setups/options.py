@@ -1,5 +1,6 @@
 """Which options a failing setup has, and the setup with some of them off."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ from .precedence import holding_replaced_flags, overrides_in_config
 from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
 from .setup import OMIT, Edit, Key, Option, Setup
 from .table import Engine, Suspect
+from .words import plain
 from .written import switches_off, trailing_model, written_options
 
 MAX_OPTIONS = 60
@@ -253,4 +255,15 @@ def switchboard(
     if working is None:
         board = _with_written(board, of_workers) if suspects is None else board
         board = replace(board, options=tuple(holding_replaced_flags(o, failing, engine) for o in board.options))
-    return replace(board, failing=as_written)
+    return replace(board, failing=as_written, options=tuple(_with_value(o, board) for o in board.options))
+
+
+def _with_value(option: Option, board: Switchboard) -> Option:
+    key = option.off[0][0]
+    setting = settings(board.failing, board.engine, board.positional, whole=[key]).get(key)
+    setting = setting or (find(board.failing, board.engine, option.name) if key[0] == "flag" else None)
+    if setting is None or key == POSITIONAL or isinstance(setting.value, bool):
+        return option
+    return replace(
+        option, value=plain(setting.value) if isinstance(setting.value, str) else json.dumps(setting.value, default=str)
+    )

@@ -17,6 +17,7 @@ Key = tuple[str, ...]
 # Takes the place of a value in an edit, which then removes the setting.
 OMIT = "<omit>"
 Edit = tuple[Key, Any]
+PRINTED_PORT = 8000
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ class Setup:
         env = [f"{name}={quoted(value)}" for name, value in self.env.items() if not container_in(self.command)]
         return [*env, *re.sub(r" (?=--?[A-Za-z])", "\n  ", command).split("\n"), *config]
 
+    def as_script(self) -> str:
+        """Shell lines that start it as they stand."""
+        values = {"port": str(PRINTED_PORT), "python": "python3", "config": f"$PWD/{self.config_file}"}
+        words = [filled(word, values) for word in self.words]
+        env = {} if container_in(self.command) else self.env
+        lines = [f"{name}={quoted(filled(value, values))}" for name, value in env.items()] + [quoted(words[0])]
+        for word in words[1:]:
+            lines[-1] += (" \\\n  " if re.match(r"--?[A-Za-z]", word) else " ") + quoted(word)
+        document = f"cat > {self.config_file} <<'END_OF_CONFIG'\n{self.config_at(PRINTED_PORT)}END_OF_CONFIG\n"
+        return document * self.names_config + " \\\n".join(lines)
+
     def __str__(self) -> str:
         lines = self.lines()
         end = lines.index("# {config}") if self.config else len(lines)
@@ -72,6 +84,7 @@ class Option:
     shown_off: str | None = None  # and while it is off. Neither matches where the engine does not say
     pointed_to_by: tuple[str, ...] = ()  # the triggers that make it a likelier suspect
     sizes_cache: bool = False  # so switching it may only move a threshold
+    value: str | None = None  # as the failing setup has it; None for a switch or a default
 
     @property
     def label(self) -> str:
@@ -80,24 +93,42 @@ class Option:
         lacking = value is True or value == [self.name] or "DISABLE" in self.name and value == "1"
         return f"(no {self.name})" if lacking else self.name
 
-    def undoing(self) -> str:
-        """How to switch it off, in words."""
+    @property
+    def as_on(self) -> str:
+        """With its value, such as `--kv-cache-dtype fp8`."""
+        joint = {"env": "=", "config": ": "}.get(self.off[0][0][0], " ")
+        return self.label if self.value is None else f"{self.name}{joint}{self.value}"
+
+    @property
+    def replacement(self) -> str | None:
+        """What takes its place when it is off, if anything."""
         key, value = self.off[0]
         if value == OMIT:
-            return f"remove {self.name}"
+            return None
         if isinstance(value, list) and key[0] != "config":
-            return f"use {' '.join(map(quoted, value))}"
-        if key[0] == "env":
-            return f"set {self.name}={plain(value)}"
-        return f"set {self.name}: {json.dumps(value)}"
+            written = " ".join(map(quoted, value))
+        else:
+            written = f"{self.name}={plain(value)}" if key[0] == "env" else f"{self.name}: {json.dumps(value)}"
+        return written if self.value is None else f"{written} in place of {self.value}"
+
+    def undoing(self) -> str:
+        """How to switch it off, in words."""
+        if self.replacement is None:
+            return f"remove {self.name}"
+        return f"{'set' if self.off[0][0][0] in ('env', 'config') else 'use'} {self.replacement}"
 
 
 def described(options: Sequence[Option], off: Sequence[str]) -> str:
     """A setup by the options that are on or by those that are off, whichever is shorter."""
-    on, without = ([o.label for o in options if (o.name in off) == wanted] for wanted in (False, True))
+    on = [option.as_on for option in options if option.name not in off]
     if not off or not on:
         return "every option off" if off else "the failing setup"
-    return f"only {', '.join(on)}" if len(on) < len(off) else f"without {', '.join(without)}"
+    if len(on) < len(off):
+        return f"only {', '.join(on)}"
+    changed = [option for option in options if option.name in off]
+    swapped = [option for option in changed if option.replacement and (option.value or option.label != option.name)]
+    without = ", ".join(option.label for option in changed if option not in swapped)
+    return "; ".join([*[f"without {without}"] * bool(without), *(f"with {o.replacement}" for o in swapped)])
 
 
 def _with_port(value: Any, port: int) -> Any:

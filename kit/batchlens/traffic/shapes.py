@@ -15,6 +15,7 @@ _PREFIX_WORDS, _BLOCK, _OPENINGS = (48, 240, 440), 16, 3
 _LONG_TOKENS, _REASONED_TOKENS = 400, 2000
 _CROWDED_TOKENS, _MOST_CROWDED_TOKENS = 2500, 16_000  # a request: where the cache's size is unknown, and at most
 _USUAL_CONTEXT, _SPARE_TOKENS = 4096, 512
+FRESH_NUMBER = r"(?<=Ticket )\d+(?=\. )"  # in the opening that `_padded` writes
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from ..judge.continuation import shared_length
 from ..judge.solo import vouches_for
 from ..judge.verdict import Judge, Judgement
 from ..records import Burst, Label, Load, Output, Reading, Request, Traits
+from ..servers.protocol import ScriptRun
 from ..traffic.shapes import with_lighter
 from ..traffic.workload import Workload
 from ..words import Extent, Health, Kind, Way
@@ -41,6 +42,7 @@ class History:
         self.died_reading = False
         self.dead = False
         self.fatal_shape: str | None = None
+        self.script_runs: list[ScriptRun] = []
         self._asked_whole: set[int] = set()
         self._onsets = onsets
         self._sent: list[tuple[Burst, Sequence[Output]]] = []

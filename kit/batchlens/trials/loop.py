@@ -14,7 +14,7 @@ from .history import History
 from .patience import patience
 from .pulse import Pulse, Say
 from .selftest import best_reader, is_readable, passing_readings
-from .steps import Offer, Reread, Reset, Retest, SelfTest, Send, Solo, Step, Steps
+from .steps import Offer, Reread, Reset, Retest, RunScript, SelfTest, Send, Solo, Step, Steps
 
 _ERRORS_IN_A_ROW = 3
 _BUSY = ("HTTP 429", "HTTP 503")
@@ -68,6 +68,9 @@ class Loop:
                 if (failure := self._server.reset_cache()) and not self._reset_failed:
                     self._reset_failed = True
                     self._say(f"  Warning: {failure}")
+            case RunScript():
+                run = self._server.run_script(step.source, lambda: self._say.beat("  the reproducer is running"))
+                self._history.script_runs.append(run)
 
     def _send(self, step: Send) -> None:
         self._tell()

@@ -22,7 +22,11 @@ from .hosts import Host, HttpHost
 from .launching import Order, Round, sound_outputs
 from .pulse import Say
 
-_WHY = {Purpose.TRIGGER: ", under other traffic", Purpose.CONTROL: ", as a control"}
+_WHY = {
+    Purpose.TRIGGER: ", under other traffic",
+    Purpose.CONTROL: ", as a control",
+    Purpose.REPRODUCE: ", to try the reproducer",
+}
 
 
 class BudgetSpent(InputError):
@@ -72,21 +76,22 @@ class Runner:
         options = tuple(option.loaded() for option in index.options)
         self.board = Switchboard(Setup(("(recorded)",)), Engine(), options, held=tuple(index.held), fixed=index.fixed)
         self.trials = [trial for trial in stored if trial.id not in index.superseded]
-        self.about: dict[str, str] = {"workload": index.workload, "note": index.note}
+        self.about: dict[str, str] = {"workload": index.workload, "note": index.note, "start": index.start}
         self._was_spent = index.budget_spent
 
     def _sort(self, case: Case, stored: Sequence[Trial]) -> None:
         self._prints = Fingerprints(case)
         sweeps = [trial for trial in stored if trial.purpose is Purpose.SWEEP and self._applies(trial, case.failing)]
         self.board = case.switchboard(sweeps[-1] if sweeps else None)
-        self.about = case.redactor.value({"workload": str(case.workload), "note": case.note})
+        about = {"workload": str(case.workload), "note": case.note, "start": case.deployment.get("start", "")}
+        self.about = case.redactor.value(about)
         names = {option.name for option in self.board.options}
         trials, hints = [], []
         for trial in (trial for trial in stored if names.issuperset(trial.off)):
             setup = self.board.setup(trial.off)
             if self._applies(trial, setup):
                 trials.append(trial)
-            elif trial.purpose is not Purpose.SHRINK and looks_alike(trial.setup, self.masked(setup)):
+            elif not trial.purpose.is_aside and looks_alike(trial.setup, self.masked(setup)):
                 hints.append(trial)
         self.trials, self.hints = trials, hints
 
@@ -141,8 +146,8 @@ class Runner:
     def writing(self) -> Iterator[Case]:
         if self.case is None:
             raise InputError(
-                "this is a replay, and that was not recorded. To launch it, go live: "
-                "example(name, live=True), or Investigation(case file, folder)"
+                "this is a replay, and that was not recorded. To launch it, set LIVE = True in the notebook; "
+                "that is example(name, live=True), or Investigation(case file, folder)"
             )
         if not self._busy.acquire(blocking=False):
             raise InputError("this investigation is running a trial; wait for it, or stop it")
@@ -178,7 +183,7 @@ class Runner:
             if len(orders) > self.launches_left():
                 raise BudgetSpent("the budget is spent; raise `budget` in the case and run again to go on")
             for number, order in enumerate(orders, self.launches + 1):
-                self.say(f"Launch {number}: {described(self.board.options, order.off)}{_WHY.get(order.purpose, '')}")
+                self.say(f"Launch {number}: {described(self.masked_options(), order.off)}{_WHY.get(order.purpose, '')}")
             before = {tuple(order.off): self._prints.stamps(self.board.setup(order.off)) for order in orders}
             sound = self.swept() if any(order.purpose is not Purpose.SWEEP for order in orders) else []
             assert self._host
@@ -188,7 +193,14 @@ class Runner:
 
     def masked_options(self) -> list[Option]:
         mask = self.case.redactor.value if self.case else lambda value, _: value
-        return [replace(o, off=tuple((key, mask(value, key[-1])) for key, value in o.off)) for o in self.board.options]
+        return [
+            replace(
+                option,
+                off=tuple((key, mask(value, key[-1])) for key, value in option.off),
+                value=mask(option.value, option.name),
+            )
+            for option in self.board.options
+        ]
 
     def masked_fixed(self) -> dict[str, str]:
         # A config may use keys as the names in a block.
@@ -212,7 +224,7 @@ class Runner:
         self.own.add(trial.id)
         if purpose is Purpose.SWEEP:
             self.board = self.case.switchboard(trial)
-        elif purpose is not Purpose.BY_HAND:
+        elif purpose not in (Purpose.BY_HAND, Purpose.REPRODUCE):
             self.say(
                 f"  {trial.outcome}"
                 + (f": {self._explain(trial.verdict)}" if trial.outcome is Outcome.UNRESOLVED else "")

@@ -58,5 +58,12 @@ class Reset:
     """Empty the prefix cache, where the engine allows."""
 
 
-Step = Send | Solo | Offer | SelfTest | Retest | Reread | Reset
+@dataclass(frozen=True)
+class RunScript:
+    """Run the reproducer against the server."""
+
+    source: str
+
+
+Step = Send | Solo | Offer | SelfTest | Retest | Reread | Reset | RunScript
 Steps = Iterator[Step]

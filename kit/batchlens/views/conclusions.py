@@ -14,6 +14,7 @@ from ..search.trigger import Trigger, trigger_of
 from ..setups.setup import Option, described
 from ..words import Health, Outcome, Purpose, Why
 from .sentences import listed, reason
+from .text import folded
 from .triggers import trigger_sentence
 
 
@@ -57,6 +58,14 @@ class Findings:
         if self.sweep:
             return self.sweep.verdict
         return Verdict(Health.INCONCLUSIVE, Why.ALL_BY_HAND if self.trials else Why.NOTHING_RUN)
+
+    @property
+    def engine(self) -> str:
+        name, _, version = (self.sweep.environment.get("engine", "") if self.sweep else "").partition(" ")
+        if version:
+            return f"Engine: {name} {version}."
+        known = f"Engine: {name}. Its version is" if name not in ("", "unknown") else "The engine and its version are"
+        return f"{known} unknown. Maintainers will ask for it, so add `version:` to the case."
 
     @cached_property
     def trigger(self) -> Trigger | None:
@@ -137,6 +146,8 @@ class Findings:
             lines.append(stuck if self.next is None else f"Next, try: {described(self.options, self.next)}.")
             if self.budget_spent and self.next is not None:
                 lines.append("The budget is spent. To go on from here, run again with a larger `budget` or `--budget`.")
+            elif self.next is not None and self.sweep:
+                lines.append("To go on from here, run `investigate` or `isolate()` again.")
         return lines
 
     def _on_the_threshold(self, fix: Sequence[str]) -> list[str]:
@@ -168,4 +179,4 @@ class Findings:
         }
 
     def _together(self, cause: Sequence[str]) -> str:
-        return " together with ".join(option.label for option in self.options if option.name in cause)
+        return " together with ".join(folded(option.as_on, 200) for option in self.options if option.name in cause)

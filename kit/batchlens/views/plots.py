@@ -1,6 +1,8 @@
 """Plots. Colours are Okabe and Ito's, backed by shapes, on a white card that reads in any theme."""
 
 import io
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -14,8 +16,9 @@ from ..records import Capture, Output, Trial
 from ..setups.setup import Option
 from .text import printable
 
-BLUE, VERMILION, ORANGE, GREY, PURPLE = "#0072B2", "#D55E00", "#E69F00", "#8a8a8a", "#CC79A7"
+BLUE, VERMILION, ORANGE, GREY, PURPLE, GREEN = "#0072B2", "#D55E00", "#E69F00", "#8a8a8a", "#CC79A7", "#009E73"
 _KINDS: dict[str, str] = {"same": GREY, "drift": BLUE, "cannot tell": ORANGE, "corrupt": VERMILION, "error": PURPLE}
+_KINDS["cancelled"] = GREEN
 _OUTCOMES = {"corrupt": (VERMILION, "X"), "clean": (BLUE, "o"), "unresolved": (GREY, "d")}
 _MOST_POINTS, _MOST_BARS = 2000, 128
 
@@ -44,17 +47,27 @@ def _legend(axes: Axes) -> None:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
+def _left_out(figure: Plot, counts: Mapping[str, int]) -> None:
+    if parts := [f"{count} {kind}" for kind, count in counts.items() if count]:
+        figure.supxlabel(f"Outputs not shown: {', '.join(parts)}", x=0.01, ha="left", fontsize=9, color="#555555")
+
+
 def rates(levels: Sequence[Mapping[str, Any]]) -> Plot:
     figure, axes = _plot("Damaged outputs, with 95% intervals", "concurrency", "share of outputs")
     for place, level in enumerate(levels):
-        hits, total = level["corrupt"], level["outputs"]
+        hits, total = level["corrupt"], level["corrupt"] + level["same"] + level["drift"]
+        if not total:
+            continue
         low, high = 1 - upper_bound(total - hits, total, 0.975), upper_bound(hits, total, 0.975)
         colour, marker = _OUTCOMES["corrupt" if hits else "clean"]
         axes.plot([place, place], [low, high], color=colour)
         axes.plot(place, hits / total, marker, color=colour, markersize=8, clip_on=False)
         axes.annotate(f"{hits}/{total}", (place, hits / total), (8, 3), textcoords="offset points", fontsize=9)
     names = [f"{level['concurrency']}\n{level.get('shape', '')}".removesuffix("plain").strip() for level in levels]
-    axes.set_xticks(range(len(levels)), names, parse_math=False)
+    axes.set_xticks(
+        range(len(levels)), [re.sub("[+ ](?!load)", "\n", name) for name in names], parse_math=False, fontsize=9
+    )
+    _left_out(figure, {kind: sum(level[kind] for level in levels) for kind in ("cannot tell", "error")})
     axes.set(xlim=(-0.5, len(levels) - 0.3), ylim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
@@ -83,17 +96,26 @@ def timeline(capture: Capture) -> Plot:
     shown = next((o for o, label in timed if label.kind == "corrupt"), timed[-1][0] if timed else Output())
     burst = [(o, label) for o, label in timed if (o.burst, o.concurrency) == (shown.burst, shown.concurrency)]
     burst = sorted(burst, key=lambda pair: pair[0].started or 0)[:_MOST_BARS]
-    title = f"Requests in flight in one burst at concurrency {shown.concurrency}" if burst else "No timings recorded"
+    shape = f", {shown.shape}" * (shown.shape != "plain")
+    title = f"One burst at concurrency {shown.concurrency}{shape}" if burst else "No timings recorded"
     figure, axes = _plot(title, "seconds (pale: waiting for the first token)", "request", height=3.2)
-    onsets, zero = [], min((o.started or 0 for o, _ in burst), default=0)
+    onsets, arrivals, hang_ups, named = [], [], [], set[str]()
+    zero = min((o.started or 0 for o, _ in burst), default=0)
     for row, (output, label) in enumerate(burst, 1):
         start, end = (output.started or 0) - zero, (output.ended or 0) - zero
-        first = output.first_token - zero if output.first_token else start
-        first_of_kind = all(earlier.kind != label.kind for _, earlier in burst[: row - 1])
-        axes.barh(row, first - start, 0.7, start, color=_KINDS[label.kind], alpha=0.25)
-        axes.barh(row, end - first, 0.7, first, color=_KINDS[label.kind], label=label.kind if first_of_kind else None)
+        first = output.first_token - zero if output.first_token else end if output.cancelled else start
+        kind = "cancelled" if output.cancelled else label.kind
+        axes.barh(row, first - start, 0.7, start, color=_KINDS[kind], alpha=0.25)
+        axes.barh(row, end - first, 0.7, first, color=_KINDS[kind], label=None if kind in named else kind)
+        named.add(kind)
+        arrivals.append((start, row))
+        hang_ups += [(end, row)] * output.cancelled
         if label.kind == "corrupt":
             onsets.append((first + (end - first) * min(1, (label.at or 0) / max(1, len(output.body))), row))
+    size = min(6, 130 / max(1, len(burst)))
+    for points, marker, name in ((arrivals, ">", "arrives"), (hang_ups, "s", "client hangs up")):
+        if points:
+            axes.plot(*np.array(points).T, marker, color="black", markersize=size, label=name, clip_on=False)
     if onsets:
         axes.plot(*np.array(onsets).T, "X", color="black", markeredgecolor="white", markersize=9, label="onset (about)")
         axes.axvline(min(onsets)[0], color="black", linestyle=":", linewidth=1)
@@ -105,7 +127,7 @@ def timeline(capture: Capture) -> Plot:
 
 def margins(capture: Capture) -> Plot:
     figure, axes = _plot(
-        "The largest margin of each output that differs from the idle server", "margin in nats", height=2.3
+        "The largest margin of each output that differs from the idle server", "margin in nats", height=2.6
     )
     kinds = {"drift": "o", "cannot tell": "d", "corrupt": "X"}
     for row, (kind, marker) in enumerate(kinds.items()):
@@ -114,8 +136,11 @@ def margins(capture: Capture) -> Plot:
         axes.scatter(values[:_MOST_POINTS], row + jitter, 28, _KINDS[kind], marker=marker, alpha=0.7, linewidths=0)
     if limit := capture.trial.verdict.margin_limit:
         axes.axvline(limit, color="black", linestyle="--", linewidth=1, label=f"noise ends\nnear {limit:.2f}")
-    else:
-        axes.text(0.5, 0.5, "no logprobs, so no margins", ha="center", transform=axes.transAxes)
+    if all(label.margin is None for label in capture.labels):
+        axes.text(0.5, 0.5, "no output has a margin", ha="center", transform=axes.transAxes)
+    pairs = zip(capture.outputs, capture.labels, strict=True)
+    unplaced = Counter(label.kind for output, label in pairs if label.margin is None and not output.solo)
+    _left_out(figure, {kind + " with no margin" * (kind in kinds): count for kind, count in unplaced.items()})
     axes.set(xscale="log", xlim=(0.0007, 30), ylim=(-0.6, 2.6))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(range(len(kinds)), kinds)

@@ -56,7 +56,7 @@ def _option(option: Option, names: Mapping[str, str]) -> Option:
     edits = tuple((key, _value(value) if key[0] in ("config", "env") else _edit(value)) for key, value in option.off)
     needs = tuple(names[name] for name in option.needs)
     facts = {fact: getattr(option, fact) for fact in ("weight", "pointed_to_by", "sizes_cache")}
-    return Option(names[option.name], edits, needs, **facts)
+    return Option(names[option.name], edits, needs, value=option.value and _argument(option.value), **facts)
 
 
 def _edit(words: Any) -> Any:

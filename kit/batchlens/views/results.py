@@ -82,6 +82,7 @@ class Trials:
                 "outputs": sum(burst.size for burst in trial.bursts),
                 "setup": described(self.options, trial.off),
                 "off": trial.off,
+                "concurrency": _tested_at(trial),
                 "reason": reason(trial.verdict),
             }
             for trial in self.trials
@@ -92,7 +93,7 @@ class Trials:
         return as_frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
 
     def by(self, *purposes: str) -> "Trials":
-        """Those run by some calls: sweep, trigger, control, toggle, isolate, shrink or by hand."""
+        """Those run by some calls: sweep, trigger, control, toggle, isolate, shrink, reproduce or by hand."""
         return Trials(self.options, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
 
     def plot(self) -> "Plot":
@@ -100,11 +101,18 @@ class Trials:
         return plot
 
     def __repr__(self) -> str:
-        shown = [{key: row[key] for key in list(row)[:6]} for row in self.rows]
+        columns = ("trial", "purpose", "outcome", "damaged", "outputs", "concurrency", "setup")
+        shown = [{key: row[key] for key in columns} for row in self.rows]
         return printable(aligned(shown))
 
     def _repr_html_(self) -> str:
         return card(("trials", self.options, self.rows), ("replay", self.replay))
+
+
+def _tested_at(trial: Trial) -> int | None:
+    """The concurrency of its main load. A sweep and a fix try others too."""
+    load = trial.load or next((burst.load for burst in trial.bursts), None)
+    return load.concurrency if load else None
 
 
 @dataclass(repr=False)
@@ -123,7 +131,7 @@ class Conclusion:
         self.next: list[str] | None = summary["next"]
         self.cleared: list[str] = summary["cleared"]
         self.complete: bool = summary["search"] == "complete"
-        self.trials = Trials(self.findings.options, [t for t in self.findings.trials if t.purpose != "shrink"])
+        self.trials = Trials(self.findings.options, [t for t in self.findings.trials if not t.purpose.is_aside])
 
     @property
     def frame(self) -> "DataFrame":
@@ -131,7 +139,11 @@ class Conclusion:
 
     @property
     def cost(self) -> str:
-        return "{launches} launches, {requests} requests, {minutes} minutes of server time.".format(**self.summary)
+        launches, aside = self.summary["launches"], len(self.findings.trials) - len(self.trials.trials)
+        count = f"{launches} launch{'es' * (launches != 1)}" + f" ({aside} for the reproducer)" * bool(
+            aside and launches
+        )
+        return "{}, {requests} requests, {minutes} minutes of server time.".format(count, **self.summary)
 
     def __repr__(self) -> str:
         cleared = [f"Cleared: {', '.join(self.cleared)}."] if self.cleared else []
@@ -140,7 +152,7 @@ class Conclusion:
 
     def _repr_html_(self) -> str:
         trials = ("trials", self.trials.options, self.trials.rows)
-        return card(("answer", self, self.summary["reason"]), trials, ("replay", self.replay))
+        return card(("answer", self), trials, ("replay", self.replay))
 
 
 class Triage(list[Finding]):

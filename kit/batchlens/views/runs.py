@@ -1,4 +1,4 @@
-"""A run of outputs with their verdict, and one output beside its solo run."""
+"""A run of outputs with their verdict."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Literal
 
-from ..inputs import InputError
-from ..judge.continuation import shared_length
-from ..records import Capture, Label, Output
+from ..inputs import InputError, suggestion
+from ..records import Capture, Output
 from ..search.trigger import Trigger, trigger_of
+from .pairs import Pair
 from .results import Row, aligned, as_frame, plotting
 from .sentences import reason
 from .text import card, printable, spreadsheet_cell
@@ -24,39 +24,7 @@ if TYPE_CHECKING:
 
 KINDS = ("same", "drift", "cannot tell", "corrupt", "error")
 _OTHERS = "other shapes"
-
-
-@dataclass(repr=False)
-class Pair:
-    """An output beside its solo run."""
-
-    output: Output
-    label: Label
-    solo: Output | None
-
-    @property
-    def at(self) -> int | None:
-        return self.label.at
-
-    @property
-    def solo_at(self) -> int | None:
-        """Where the solo run parts from it, which may be at a harmless difference before any damage."""
-        if self.solo is None or self.solo.body.startswith(self.output.body) and self.label.at is None:
-            return None
-        return shared_length(self.output.body, self.solo.body)
-
-    def __repr__(self) -> str:
-        start = max(0, (self.at or 0) - 100)
-        lines = [f"{self.label.kind}: {self.label.reason}"]
-        if self.solo:
-            lines.append(f"  alone:      {'…' if start else ''}{self.solo.body[start : start + 300]!r}")
-        lines.append(f"  under load: {'…' if start else ''}{self.output.body[start : start + 300]!r}")
-        if self.label.expected:
-            lines.append(f"  at token {self.label.onset} the idle server would have written {self.label.expected!r}")
-        return printable("\n".join(lines))
-
-    def _repr_html_(self) -> str:
-        return card(("pair", self))
+_PLOTS = ("rates", "timeline", "margins", "speed")
 
 
 @dataclass(repr=False)
@@ -128,14 +96,17 @@ class Run:
         solos = {output.key: output for output in alone if output.solo}
         solos.pop(None, None)
         return [
-            Pair(output, label, None if output.solo else solos.get(output.key))
+            Pair(output, label, None if output.solo else solos.get(output.key), self.capture.readings.get(output.id))
             for output, label in zip(self.capture.outputs, self.capture.labels, strict=True)
         ]
 
     def example(self, label: str = "corrupt", number: int = 0) -> Pair:
-        """The nth clearest output with a label or a symptom, beside its solo run."""
+        """The nth clearest output with a label or a symptom."""
         matching = [pair for pair in self.pairs if label in (pair.label.kind, pair.label.symptom)]
-        if number >= len(matching):
+        if not matching:
+            held = dict.fromkeys(word for one in self.capture.labels for word in (one.kind, one.symptom) if word)
+            raise InputError(f"no output of this run is labelled {label!r}; {suggestion(str(label), held)}")
+        if number not in range(-len(matching), len(matching)):
             raise InputError(f"there is no example {number} among the {len(matching)} outputs labelled {label!r}")
         return sorted(matching, key=lambda pair: pair.label.chance)[number]
 
@@ -198,6 +169,8 @@ class Run:
         return list(rows.values())
 
     def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> "Plot":
+        if kind not in _PLOTS:
+            raise InputError(f"there is no plot {kind!r}; {suggestion(str(kind), _PLOTS)}")
         data = self.levels if kind == "rates" else {"this setup": self.speeds()} if kind == "speed" else self.capture
         plot: Plot = getattr(plotting(), kind)(data)
         return plot
@@ -206,4 +179,4 @@ class Run:
         return printable(f"{self.verdict}: {self._told}\n{aligned(self.levels)}".strip())
 
     def _repr_html_(self) -> str:
-        return card(("verdict", self.verdict, self._told), ("table", self.levels), ("replay", self.replay))
+        return card(("verdict", self.verdict, self._told), ("levels", self.levels), ("replay", self.replay))

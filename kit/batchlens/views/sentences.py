@@ -13,7 +13,7 @@ _FIXED = {
     "opinion of the outputs is void. Give a referee.",
     Why.BY_HAND: "Entered by hand.",
     Why.ALL_BY_HAND: "The kit has launched nothing: this rests on trials entered by hand.",
-    Why.NOTHING_RUN: "Nothing has run yet. Start with sweep().",
+    Why.NOTHING_RUN: "Nothing has run yet. Start with sweep(), or with `batchlens investigate`.",
 }
 
 
@@ -53,8 +53,14 @@ def _main(verdict: Verdict) -> Iterator[str]:
             yield "That says nothing about the load. List the other `shapes`, with `hunt: true`."
         case Why.NOT_STARTED:
             yield f"It did not start: {verdict.detail}" if verdict.detail else "It did not start."
+            yield "Mend that and run again. The whole log is server.log, in the trial's folder."
         case Why.NOT_AS_GIVEN:
             yield f"The engine did not run this setup as given{quoted}."
+        case Why.SCRIPT_RAN:
+            runs = "1 run" if verdict.outputs == 1 else f"{verdict.outputs} runs"
+            yield f"Against the failing setup, the reproducer showed the fault in {verdict.damaged} of {runs}{quoted}."
+            if not verdict.damaged:
+                yield "So do not rely on it: send the case file, which `batchlens investigate` runs, or traffic.jsonl."
         case Why.AS_STORED:
             yield verdict.detail or _without_its_sentence(verdict)
         case _:
