@@ -259,7 +259,7 @@ class Handler(BaseHTTPRequestHandler):
         options, half = self.server.options, tokens[: len(tokens) // 2]
         opening, closing = ([], ["."]) if options.form == "sentence" else (['{"text": "'], ['"}'])
         broken = {
-            "unclosed": ([*opening, *half], "stop"),
+            "unclosed": ([*opening, *half[:-2]], "stop"),
             "never stops": ([*half, *closing, *half[1:]], "length"),
             "no finish reason": ([*opening, *half, *closing], None),
         }

@@ -15,6 +15,8 @@ from support import ENGINES, ROOT
 def first_investigation(case):
     case.toggle_each()
     case.only("--chunked-prefill")
+    case.only()
+    case.isolate()
 
 
 def two_causes(case):
@@ -22,6 +24,7 @@ def two_causes(case):
     case.isolate()
     case.toggle_each()
     case.toggle_each("on")
+    case.reproducer()
 
 
 def isolate_and_shrink(case):
@@ -29,12 +32,19 @@ def isolate_and_shrink(case):
     case.shrink()
 
 
+def isolate_and_reproduce(case):
+    case.isolate()
+    case.reproducer()
+
+
 INVESTIGATIONS = {
     "practice-one-cause": first_investigation,
     "practice-two-causes": two_causes,
     "transformers-early-stop": isolate_and_shrink,
     "transformers-versions": lambda case: case.isolate(),
-    "llamacpp-crash": lambda case: case.isolate(),
+    "transformers-hunt": lambda case: case.sweep(),
+    "llamacpp-crash": isolate_and_reproduce,
+    "vllm-slip": isolate_and_reproduce,
 }
 
 
@@ -45,7 +55,7 @@ def record_investigation(name):
     INVESTIGATIONS[name](case)
     print(case.conclusion())
     (folder / ".lock").unlink()
-    for log in folder.glob("trials/*/server.log"):
+    for log in [*folder.glob("trials/*/server.log"), *folder.glob("trials/*/effective-config.txt")]:
         text = log.read_text()
         for engine in ENGINES.iterdir():
             text = text.replace(str(engine.resolve()), f".engines/{engine.name}")

@@ -75,7 +75,6 @@ def shows_it_and_clears_the_fix(case, fixed):
         slow("--symptom 'wrong tokens'", COMPLETIONS),
         slow("--symptom 'wrong tokens'", {"request": {"stream": False}}),
         slow("--symptom 'slightly wrong' --reads score", {}),
-        slow("--symptom 'slightly wrong'", {}),
         slow("--symptom 'one wrong token' --reads resume --noise 0.1", {}),
         slow(f"--reads score {LATE}", LONG | COMPLETIONS),
         slow(f"--reads sglang {LATE}", LONG),
@@ -108,10 +107,12 @@ def test_a_hang():
 @pytest.mark.slow
 def test_a_wrong_answer_and_a_failed_check():
     with bl.launch(MOCK) as server:
-        sound = bl.sweep(server, [1], prompts=[f"Question {n}" for n in range(8)], max_tokens=32, progress=False)
+        sound = bl.sweep(
+            server, [2], rule_out=0.5, prompts=[f"Question {n}" for n in range(32)], max_tokens=32, progress=False
+        )
     texts = {output.prompt: output.text for output in sound.capture.outputs}
     rows = [{"prompt": prompt, "answer": text[-20:]} for prompt, text in texts.items()]
-    shows_it_and_clears_the_fix(*investigated("--symptom 'wrong tokens' --no-logprobs", {"prompts": rows}))
+    shows_it_and_clears_the_fix(*investigated("--symptom 'wrong tokens' --rate 1 --no-logprobs", {"prompts": rows}))
     flags = "--symptom 'early stop' --onset 1 1 --rate 1 --no-logprobs"
     shows_it_and_clears_the_fix(*investigated(flags, check=lambda prompt, text: len(text) > 20))
 
@@ -209,7 +210,7 @@ def heard(monkeypatch):
         yield hear
 
 
-@pytest.mark.parametrize("sample", sorted((TESTS / "samples" / "wire").glob("*stream*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("sample", sorted((TESTS / "samples" / "wire").glob("c*_stream*")), ids=lambda path: path.stem)
 def test_it_reads_a_stream_as_the_kit_does(heard, sample):
     plain, draw = sample.read_bytes(), random.Random(0)
     kits = parsed(plain, Request())

@@ -55,10 +55,14 @@ class Sweep:
 
     def _at_the_top(self, history: History) -> Steps:
         top = Load(self.levels[-1], self.shapes[0])
-        yield from until_verdict(history, top, Scrutiny())
-        if not history.corrupt and history.judgement.verdict.why is not Why.ERRORS and not history.never_batched:
-            yield from try_shapes(history, top.concurrency, self.shapes[1:], self.hunt)
-        yield from closing_test(history)
+        for _ in range(_SEVERAL):
+            yield from until_verdict(history, top, Scrutiny())
+            if not history.corrupt and history.judgement.verdict.why is not Why.ERRORS and not history.never_batched:
+                yield from try_shapes(history, top.concurrency, self.shapes[1:], self.hunt)
+            convicted = history.corrupt
+            yield from closing_test(history)
+            if history.corrupt or not convicted or history.changed:  # else its solo runs undid a narrow conviction
+                return
 
     def _follow_up(self, history: History) -> Steps:
         """Each step can undo the verdict: what looked like damage may turn out to be the model's own, or noise."""

@@ -143,7 +143,9 @@ class Findings:
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
             stuck = "No further launch can settle it; see the unresolved trials."
-            lines.append(stuck if self.next is None else f"Next, try: {described(self.options, self.next)}.")
+            tried = any(trial.off == self.next and trial.outcome is Outcome.CLEAN for trial in self.trials)
+            how = "Next, run this again for longer, to be sure that it is clean" if tried else "Next, try"
+            lines.append(stuck if self.next is None else f"{how}: {described(self.options, self.next)}.")
             if self.budget_spent and self.next is not None:
                 lines.append("The budget is spent. To go on from here, run again with a larger `budget` or `--budget`.")
             elif self.next is not None and self.sweep:

@@ -91,9 +91,11 @@ def options_by_trials(options: Sequence[Option], trials: Sequence[Trial]) -> Plo
 
 
 def timeline(capture: Capture) -> Plot:
-    """The first burst with damage, or else the last one."""
+    """The first burst with damage, under the trigger if that is known; or else the last one."""
     timed = [(o, label) for o, label in zip(capture.outputs, capture.labels, strict=True) if o.started and not o.solo]
-    shown = next((o for o, label in timed if label.kind == "corrupt"), timed[-1][0] if timed else Output())
+    damaged, load = [o for o, label in timed if label.kind == "corrupt"], capture.trial.load
+    triggered = [o for o in damaged if load and o.shape == load.shape]
+    shown = [*triggered, *damaged, timed[-1][0] if timed else Output()][0]
     burst = [(o, label) for o, label in timed if (o.burst, o.concurrency) == (shown.burst, shown.concurrency)]
     burst = sorted(burst, key=lambda pair: pair[0].started or 0)[:_MOST_BARS]
     shape = f", {shown.shape}" * (shown.shape != "plain")

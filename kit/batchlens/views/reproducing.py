@@ -92,11 +92,13 @@ def _facts(request: Output) -> dict[str, Any]:
 def _traffic(trial: Trial, burst: Sequence[Output], fault: Fault, timeout: float | None) -> dict[str, Any]:
     alike = [one for one in trial.bursts if one.load == trial.load and one.reaches_past(fault.warm_up)]
     failed = max(1, sum(bool(one.damaged) for one in alike))
+    # This load may have failed only because the ones before it had worn the server.
+    warm_up = max(fault.warm_up, min((one.served for one in alike if one.damaged), default=0))
     longest_wait = max((output.first_token or output.ended or 0) - (output.started or 0) for output in burst)
     return {
         "path": path_of(burst[0]),
         "concurrency": trial.load.concurrency if trial.load else 1,
-        "bursts": ceil(_DAMAGED_BURSTS * max(1, len(alike)) / failed + 2 * fault.warm_up / len(burst)),
+        "bursts": ceil(_DAMAGED_BURSTS * max(1, len(alike)) / failed + 1.2 * warm_up / len(burst)),
         "rate": round(sum(one.damaged for one in alike) / max(1, sum(one.size for one in alike)), 3),
         "lasts": fault.stays or fault.lingers,
         "patience": timeout or ceil(LEAST + 3 * longest_wait),
