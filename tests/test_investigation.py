@@ -141,9 +141,8 @@ def test_format_1_opens_whole():
 def test_a_format_1_search_reports_as_it_did(name):
     def facts(report):
         """The verdict, the conclusion, the fix, and the rows of both tables."""
-        return [
-            line for line in report.read_text().splitlines() if re.match(r"## Outputs|\*\*[A-Z]|[-+]  -|\| \d", line)
-        ]
+        lines = re.findall(r"(?m)^(?:## Outputs|\*\*(?!Trigger|To go on)[A-Z]|[-+]  -|\| \d).*", report.read_text())
+        return [re.sub(r"(?<= of )(\d+ \|) \d+ \|", r"\1", line) for line in lines]  # less each trial's concurrency
 
     folder = TESTS / "samples" / name
     case = bl.Investigation(folder=folder)
@@ -151,7 +150,7 @@ def test_a_format_1_search_reports_as_it_did(name):
     released = facts(folder / "released-report.md")
     if not case.conclusion().complete:  # no setup has failed since its sweep, so its fix is no longer vouched for
         released = [line for line in released if not re.match(r"\*\*Fix|[-+]  -", line)]
-    assert [line for line in facts(report) if "Trigger:" not in line] == released != []
+    assert facts(report) == released != []
     assert (folder / "reproduce.py").read_text() in report.read_text()
     assert all(len(case.run_of(trial).outputs) for trial in case.trials.trials)
 

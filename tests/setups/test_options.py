@@ -210,7 +210,11 @@ def test_a_clean_log_has_no_findings():
 @pytest.mark.parametrize(
     ("failing", "working", "undoing"),
     [
-        ("x --port {port} --fusion-pass on", "x --port {port} --fusion-pass off", "use --fusion-pass off"),
+        (
+            "x --port {port} --fusion-pass on",
+            "x --port {port} --fusion-pass off",
+            "use --fusion-pass off in place of on",
+        ),
         ("x --port {port} --per_token", "x --port {port}", "remove --per_token"),
         ("x --port {port} modelB", "x --port {port} modelA", "use modelA"),
         ("vllm serve --trust-remote-code org/b", "vllm serve --trust-remote-code org/a", "use serve org/a"),

@@ -220,7 +220,9 @@ class Client:
         return f"{self.engine.reset_cache} answered {response.status_code}, so the cache was not emptied{needs}"
 
     def run_script(self, source: str, beat: Callable[[], None]) -> ScriptRun:
-        return run_script(source, self._server, self._referee._server if self._referee else None, beat)
+        run = run_script(source, self._server, self._referee._server if self._referee else None, beat)
+        self.requests += run.requests
+        return run
 
     def launch(self) -> Launch:
         server = self._server

@@ -47,6 +47,7 @@ class ScriptRun:
     showed_damage: bool
     tested: bool
     said: str
+    requests: int = 0
 
 
 class Subject(Protocol):

@@ -21,5 +21,6 @@ def run_script(source: str, server: Server, referee: Server | None, beat: Callab
             beat()
             if server.stop.wait(0.05):
                 raise Stopped
-        said = process.log().strip()
-    return ScriptRun(status == 1 and said.startswith("DAMAGED"), status == 0 or said.startswith("DAMAGED"), said)
+        said, _, count = process.log().partition("\nRequests sent: ")
+    damaged = status == 1 and said.startswith("DAMAGED")
+    return ScriptRun(damaged, damaged or status == 0, said.strip(), int(count) if count.strip().isdigit() else 0)

@@ -88,7 +88,8 @@ class Findings:
     def fix_diff(self) -> list[str]:
         if not (self.fix and self.fix.setup and self.sweep and self.sweep.setup):
             return []
-        return list(difflib.unified_diff(self.sweep.setup.lines(), self.fix.setup.lines(), n=999, lineterm=""))[3:]
+        lines = list(difflib.unified_diff(self.sweep.setup.lines(), self.fix.setup.lines(), n=2, lineterm=""))[3:]
+        return ["   …" if line.startswith("@@") else line for line in lines]
 
     def cleared(self) -> dict[str, float]:
         """Options that are probably part of no cause, with that probability."""

@@ -42,6 +42,8 @@ SLIGHT = {"loop", "unfinished sentence", "wrong answer", "never stops", "dropped
 class Server:
     """It uses no proxy and follows no redirect, so the key goes to this address alone."""
 
+    posted: list[str] = []
+
     def __init__(self, url: str, key_variable: str) -> None:
         self.url = urlsplit(re.sub(r"(/v1)?/?$", "", url if "://" in url else f"http://{url}", count=1))
         is_openai_home = urlsplit(os.environ.get("OPENAI_BASE_URL", ""))[:2] == self.url[:2]
@@ -59,6 +61,8 @@ class Server:
     def send(self, connection: HTTPConnection, path: str, body: Json | None) -> HTTPResponse:
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self.key}"} if self.key else {})
         data = None if body is None else json.dumps(self.model | body).encode()
+        if data:
+            self.posted.append(path)
         connection.request("POST" if data else "GET", self.url.path + path, data, headers)
         return connection.getresponse()
 
@@ -531,4 +535,6 @@ def main(urls: list[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    status = main(sys.argv[1:])
+    print(f"Requests sent: {len(Server.posted)}")
+    sys.exit(status)
