@@ -15,7 +15,7 @@ OVERFLOWING = """[...document.querySelectorAll('td, th, pre, img')].filter(
 @pytest.mark.parametrize(("media", "width"), [("screen", 390), ("print", 718)], ids=["phone", "A4"])
 def test_nothing_is_cut_off_with_24_long_names(media, width):
     names = [f"--a-rather-long-name-of-an-engine-option-{number}" for number in range(24)]
-    with investigating(World(names, [({names[1]}, 0.5), ({names[7], names[20]}, 0.5)])) as case:
+    with investigating(World(names, [[names[1]], [names[7], names[20]]])) as case:
         trials = case.isolate().trials.trials
         report = case.report("out").absolute()
     with sync_playwright() as playwright:
