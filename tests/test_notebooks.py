@@ -20,3 +20,12 @@ def test_nothing_recorded_holds_a_path_of_the_machine():
     for path in [*NOTEBOOKS, *(path for path in (ROOT / "data").rglob("*") if path.is_file())]:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert f"{ROOT}/".encode() not in content and f"{Path.home()}/".encode() not in content, path
+
+
+@pytest.mark.engine
+def test_the_first_notebook_runs_live():
+    notebook = nbformat.read(NOTEBOOKS[0], as_version=4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("LIVE = False", "LIVE = True")
+    NotebookClient(notebook, timeout=900).execute()
+    assert len(list(Path("runs/practice-one-cause/trials").iterdir())) >= 7

@@ -1,13 +1,7 @@
 """Server time on the workload of TensorRT-LLM issue 4037, beside the released kit. It needs the git history."""
 
 import argparse
-import io
 import json
-import os
-import subprocess
-import sys
-import tarfile
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -17,11 +11,10 @@ from statistics import fmean
 from batchlens.case import DEFAULT_CONCURRENCY
 from scheduler import STEP
 from simulation import hidden_fault, investigating
-from support import ROOT
 
+from benchmarks.release import RELEASED, as_released
 from benchmarks.search import FIRST_SEED, LAUNCH_PRICE
 
-RELEASED = "07b2877"
 WORKLOAD = {"prompts": 32, "input_tokens": 5000, "max_tokens": 500}
 CASE = {"concurrency": list(DEFAULT_CONCURRENCY), "workload": WORKLOAD}
 WAYS = {"score": "the server scores", "resume": "the server resumes"}
@@ -42,12 +35,7 @@ def today(reads, healthy, seed):
 
 
 def released(seeds, healthy):
-    archive = subprocess.run(["git", "archive", RELEASED, "kit", "tests"], cwd=ROOT, capture_output=True, check=True)
-    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-        command = [sys.executable, "-P", Path(__file__).with_name("released.py"), json.dumps([CASE, seeds, healthy])]
-        environment = os.environ | {"PYTHONPATH": f"{folder}/kit{os.pathsep}{folder}/tests"}
-        return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+    return as_released(Path(__file__).with_name("released_search.py"), json.dumps([CASE, seeds, healthy]))
 
 
 def is_right(result, seed, healthy):

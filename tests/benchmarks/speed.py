@@ -20,6 +20,8 @@ from batchlens.setups.setup import Setup
 from simulation import World, hidden_fault, investigating, swept
 from support import MOCK
 
+from benchmarks.release import RELEASED, as_released
+
 TOKENS, PROMPTS = 500, 100
 
 
@@ -92,7 +94,8 @@ def measure(scale):
     results["report on them", "command line"] = command("report", "run")
     case = bl.Investigation("run")
     results["open the explorer on them", "widgets"] = timed(lambda: kept.update(browser=case.explore().browser))
-    for name, control, value in (("turn a page", "page", 2), ("filter", "kind", "drift"), ("search", "words", "Bald")):
+    controls = {"turn a page": ("page", 2), "filter": ("kind", "drift"), "search": ("words", "Bald")}
+    for name, (control, value) in (controls | {"filter by concurrency": ("level", 50)}).items():
         results[name, "widgets"] = timed(lambda: setattr(getattr(kept["browser"], control), "value", value))  # noqa: B023
 
     lines = [f"[rank{n % 8}]: INFO step {n} took {n % 97} ms in kernel k{hex(n % 5000)}" for n in range(count * 2)]
@@ -112,7 +115,34 @@ def measure(scale):
     with investigating(world) as simulated:
         results["isolate among 8 options (then 60), simulated server", "Python"] = timed(simulated.isolate)
         results["shrink it", "Python"] = timed(simulated.shrink)
+    results |= measure_newer(scale)
     results["`batchlens --help`", "command line"] = command("--help")
+    return results
+
+
+def measure_newer(scale):
+    """What the released kit lacks."""
+    results = {}
+    flags = " \\\n".join(f"  --flag-{n} $VALUE" for n in range(min(50, 10 * scale)))
+    script = "".join(f"# line {n}\nVALUE={n}\n" for n in range(20 * scale)) + f"docker run vllm/vllm-openai m {flags}"
+    results["read a pasted script of 50 lines", "Python"] = timed(
+        lambda: repr(bl.Investigation({"failing": script}).options)
+    )
+    with investigating(
+        World(["--a"], [], noise=0.03, reads="score"), shapes=None, hunt=f"{600 * scale} requests"
+    ) as hunt:
+        results["hunt for 600 requests, simulated server", "Python"] = timed(hunt.sweep)
+
+    fault = f"{MOCK} --causes a --reads score --symptom 'wrong tokens' --onset 200 300"
+    case = {"failing": f"{fault} --a", "working": fault, "concurrency": [8], "workload": {"max_tokens": TOKENS * scale}}
+    live = bl.Investigation(case | {"rule_out": 0.3}, "live", progress=False)
+    run = live.sweep()
+    results["show an output of 500 tokens", "Python"] = timed(lambda: run.example()._repr_html_())
+    results["open a browser on such outputs", "widgets"] = timed(lambda: bl.Browser(run))
+    results["draw their timeline", "Python"] = timed(lambda: run.plot("timeline")._repr_png_())
+    results["write and try the reproducer, instant server", "Python"] = timed(live.reproducer)
+    Path("case.json").write_text(json.dumps(case | {"rule_out": 0.3}))
+    results["investigate that server, from launch to report", "command line"] = command("investigate", "case.json")
     return results
 
 
@@ -121,6 +151,9 @@ def main(arguments=()):
     for scale in (1, 10):
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             columns.append(measure(scale))
-    print(f"| Feature, on {os.cpu_count()} cores | Interface | Usual | Ten times |\n|---|---|---|---|")
+    listing = "import json, benchmarks.speed as speed; print(json.dumps(list(speed.measure(1).items())))"
+    columns.append({tuple(key): value for key, value in as_released("-c", listing)})
+    print(f"| Feature, on {os.cpu_count()} cores | Interface | Usual | Ten times | Usual, at {RELEASED} |")
+    print("|---" * 5 + "|")
     for key in columns[0]:
-        print("|", " | ".join([*key, *(column[key] for column in columns)]), "|")
+        print("|", " | ".join([*key, *(column.get(key, "") for column in columns)]), "|")

@@ -16,14 +16,17 @@ def test_check(blocks, verdict, status):
     assert (json.loads(result.stdout)["verdict"], result.returncode) == (verdict, status)
 
 
-def test_the_recorded_reproducer_shows_the_bug_without_the_kit():
-    script = bl.DATA / "recorded" / "transformers-early-stop" / "reproduce.py"
-    with bl.launch(f"{TRANSFORMERS} 24") as server:
-        result = subprocess.run([sys.executable, "-I", "-S", script, server.url], capture_output=True, text=True)
-    assert result.returncode == 1 and "DAMAGED: it stops early" in result.stdout
-
-
-def test_investigate_names_the_cache_options():
-    summary = json.loads(cli("investigate", bl.DATA / "cases" / "transformers-early-stop.yaml", "--json").stdout)
+def test_investigate_names_the_cache_options_and_its_reproducer_needs_no_kit():
+    result = cli("investigate", bl.DATA / "cases" / "transformers-early-stop.yaml", "--out", "run", "--json")
+    summary = json.loads(result.stdout)
     assert summary["causes"] == [["--cb-block-size", "--cb-num-blocks"]] and summary["symptoms"] == ["early stop"]
-    assert "--cb-max-batch-tokens" in summary["cleared"]
+    assert "--cb-max-batch-tokens" in summary["cleared"] and "may only move the threshold" in summary["conclusion"][-1]
+    assert "showed the fault in 3 of 3 runs" in result.stderr
+
+
+@pytest.mark.parametrize(("version", "status", "said"), [("5.12.1", 1, "DAMAGED: it stops early"), ("5.13.0", 0, "No")])
+def test_the_recorded_reproducer_tells_the_releases_apart(version, status, said):
+    script = bl.DATA / "recorded" / "transformers-early-stop" / "reproduce.py"
+    with bl.launch(f"{TRANSFORMERS.replace('5.12.1', version)} 24") as server:
+        result = subprocess.run([sys.executable, "-I", "-S", script, server.url], capture_output=True, text=True)
+    assert result.returncode == status and result.stdout.startswith(said)
