@@ -15,6 +15,10 @@ from typing import Any, NoReturn
 import batchlens as bl
 
 from .views.text import printable
+lazy from .inputs import parse_json
+lazy from .masking import Redactor
+lazy from .servers.launch import LaunchError
+lazy from .trials.runner import BudgetSpent
 
 EXIT = {"healthy": 0, "corrupt": 1, "inconclusive": 125}
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -37,9 +41,7 @@ def investigate(arguments: Arguments) -> Reply:
     return _isolate(bl.Investigation(arguments.case, arguments.out or Path("runs", arguments.case.stem)), arguments)
 
 
-def _isolate(case: "bl.Investigation", arguments: Arguments) -> Reply:
-    from .trials.runner import BudgetSpent
-
+def _isolate(case: bl.Investigation, arguments: Arguments) -> Reply:
     if case.isolate(arguments.budget).verdict == "corrupt":
         try:
             if arguments.shrink:
@@ -55,7 +57,7 @@ def report(arguments: Arguments) -> Reply:
     return summary | {"exit": 0}, text
 
 
-def _reported(case: "bl.Investigation", arguments: Arguments) -> Reply:
+def _reported(case: bl.Investigation, arguments: Arguments) -> Reply:
     path, conclusion = case.report(private=arguments.private), case.conclusion()
     return conclusion.summary | {"report": str(path)}, f"{conclusion}\nReport: {path}"
 
@@ -137,8 +139,6 @@ class _Parser(argparse.ArgumentParser):
 
 
 def json_object(text: str) -> dict[str, Any]:
-    from .inputs import parse_json
-
     return {**parse_json(text, "--request")}
 
 
@@ -215,7 +215,6 @@ def main() -> int:
     words = sys.argv[1:]
     passes_flags_on = words[:1] == ["lab"] and words[1:] not in (["-h"], ["--help"])
     arguments = _parser().parse_args(["lab", "--", *words[1:]] if passes_flags_on and words[1:] else words)
-    from .servers.launch import LaunchError
 
     try:
         summary, text = arguments.run(arguments)
@@ -225,8 +224,6 @@ def main() -> int:
             f"inconclusive: {problem}",
         )
     except (bl.InputError, OSError) as problem:
-        from .masking import Redactor
-
         print(f"error: {printable(Redactor().text(str(problem)))}", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from .case import read_budget, read_case
 from .deciding import Decider
@@ -24,9 +24,8 @@ from .views.runs import Run
 from .views.sentences import reason
 from .views.text import Progress
 from .words import Health, Outcome, Purpose, Why
-
-if TYPE_CHECKING:
-    from .views.explorer import Explorer
+lazy from .views.explorer import LAUNCHING, Explorer
+lazy from .views.report import write_reports
 
 Names = str | Sequence[str]
 _PACKAGE = Path(__file__).parent
@@ -155,10 +154,8 @@ class Investigation:
         self._decider.verify(self._reproducer().script)
         return self._reproducer()
 
-    def explore(self) -> "Explorer":
+    def explore(self) -> Explorer:
         """Switches for the options, over a browser of the outputs."""
-        from .views.explorer import LAUNCHING, Explorer
-
         if launching := LAUNCHING.get(self.folder.resolve()):
             return launching
 
@@ -180,8 +177,6 @@ class Investigation:
 
     def report(self, folder: str | Path | None = None, *, private: bool = False) -> Path:
         """Write report.html and report.md, and return the first. `private` shows only what is known to be safe."""
-        from .views.report import write_reports
-
         target = Path(folder or self.folder)
         target.mkdir(parents=True, exist_ok=True)
         script = self._reproducer() if measured(self._runner.trials) else Reproducer()

@@ -50,7 +50,7 @@ class Request:
         stop = (self.fields or {}).get("stop")
         return [str(string) for string in (stop if isinstance(stop, list) else [stop]) if string]
 
-    def again(self) -> "Request":
+    def again(self) -> Request:
         """The request alone, without any answer, to be sent at once and heard out."""
         return Request(**{name: getattr(self, name) for name in Request.__dataclass_fields__ if name not in TIMING})
 
@@ -241,7 +241,7 @@ class Load:
     def shapes(self) -> frozenset[str]:
         return frozenset(self.shape.split("+")) - {"plain"}
 
-    def covers(self, other: "Load") -> bool:
+    def covers(self, other: Load) -> bool:
         """Whether it is the same load, or one with more requests, more tokens or more reading."""
         if (self.concurrency, self.shape, self.rows) != (other.concurrency, other.shape, other.rows):
             return False

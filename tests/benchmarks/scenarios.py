@@ -57,7 +57,7 @@ class Result:
     decoding: float
     seconds: float  # of simulated server time
     said: str
-    peer: "Result | None" = None
+    peer: Result | None = None
 
 
 def result_of(name, world, outcome, said=""):

@@ -20,7 +20,7 @@ def _in_openais_shape(convert: Any) -> BeforeValidator:
     def converted(value: Any) -> Any:
         try:
             return convert(value) or None
-        except (TypeError, KeyError, AttributeError, ValueError):
+        except TypeError, KeyError, AttributeError, ValueError:
             raise ValueError("is not in OpenAI's shape") from None
 
     return BeforeValidator(converted)
@@ -37,7 +37,7 @@ class _Reading(BaseModel):
     length: int | None = None
 
     @model_validator(mode="after")
-    def _has_a_start_for_each_lead(self) -> "_Reading":
+    def _has_a_start_for_each_lead(self) -> _Reading:
         if len(self.starts) != len(self.leads):
             raise ValueError("needs as many starts as leads")
         return self

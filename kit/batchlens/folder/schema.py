@@ -188,7 +188,7 @@ class StoredTrial(_Stored):
     script: str = ""
 
     @classmethod
-    def of(cls, trial: Trial) -> "StoredTrial":
+    def of(cls, trial: Trial) -> StoredTrial:
         return cls.model_validate(asdict(trial))
 
     def loaded(self) -> Trial:

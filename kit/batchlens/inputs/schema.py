@@ -3,14 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from .errors import InputError, suggestion
 
-Schema = TypeVar("Schema")
 Location = tuple[str | int, ...]
 
 # An ignored typo would become a false conclusion.
@@ -34,7 +33,7 @@ class Keys(BaseModel):
     model_config = ConfigDict(**KNOWN_KEYS_ONLY, strict=True, frozen=True, arbitrary_types_allowed=True)
 
 
-def validated(schema: type[Schema], given: Any, what: str) -> Schema:
+def validated[Schema](schema: type[Schema], given: Any, what: str) -> Schema:
     """A mapping as a pydantic model or a dataclass. A key whose value is null counts as left out."""
     known = list(inspect.get_annotations(schema))
     if not isinstance(given, Mapping):

@@ -27,7 +27,7 @@ class Token:
     id: int | None = None
 
     @classmethod
-    def of(cls, entry: Mapping[str, Any]) -> "Token":
+    def of(cls, entry: Mapping[str, Any]) -> Token:
         spelling = bytes(entry["bytes"]) if entry.get("bytes") else encoded(entry["token"])
         return cls(spelling, entry["logprob"], entry.get("id"))
 

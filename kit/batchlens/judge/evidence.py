@@ -6,6 +6,7 @@ from math import ceil, log
 
 import numpy as np
 from numpy.typing import NDArray
+lazy from scipy.special import betaincinv
 
 from ..words import Symptom
 
@@ -36,8 +37,6 @@ def upper_bound(hits: float, total: float, confidence: float = 0.95) -> float:
         return 1.0
     if not hits:
         return float(1 - (1 - confidence) ** (1 / total))
-    from scipy.special import betaincinv  # slow to import, and a clean run never needs it
-
     return float(betaincinv(hits + 1, total - hits, confidence))
 
 

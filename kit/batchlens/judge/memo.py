@@ -1,7 +1,7 @@
 """What has been worked out about a run's outputs, so that judging it again costs little."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from ..records import Label, Output, Reading
 from .dossier import Dossier
@@ -10,14 +10,12 @@ from .margins import Floats, Surprise, stretch_table, surprise
 from .signs import signs
 from .solo import Comparison, SoloRun
 
-Value = TypeVar("Value")
-
 
 class Memo:
     def __init__(self) -> None:
         self._known: dict[Hashable, Any] = {}
 
-    def _once(self, key: Hashable, work: Callable[[], Value]) -> Value:
+    def _once[Value](self, key: Hashable, work: Callable[[], Value]) -> Value:
         if key not in self._known:
             self._known[key] = work()
         value: Value = self._known[key]

@@ -44,11 +44,11 @@ class Fault:
     def needs_time(self) -> bool:
         return self.luck < _WORTH_WARMING_UP or bool(self.lead_in)
 
-    def under(self, load: Load) -> "Fault":
+    def under(self, load: Load) -> Fault:
         """As if it were as common under another load."""
         return replace(self, loads=[load], rates={load: self.rates[self.load]} | self.rates)
 
-    def at(self, concurrency: int) -> "Fault":
+    def at(self, concurrency: int) -> Fault:
         if concurrency == self.load.concurrency:
             return self
         return self.under(replace(self.load, concurrency=concurrency, requests=self.load.requests and concurrency))

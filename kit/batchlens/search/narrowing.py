@@ -43,7 +43,7 @@ class Narrowing:
         # The load with the fewest and lightest shapes that has failed.
         self.load = min((burst.load for burst in damaged), key=lambda load: _size(load.shapes), default=self.found)
 
-    def with_launch(self, bursts: Sequence[Burst]) -> "Narrowing":
+    def with_launch(self, bursts: Sequence[Burst]) -> Narrowing:
         return Narrowing([*self._launches, bursts], self._fluent, self._lasts)
 
     def _is_part(self, burst: Burst) -> bool:

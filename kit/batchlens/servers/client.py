@@ -73,7 +73,7 @@ class Client:
         setup_text: str = "",
         logprobs: bool | None = None,
         timeout: float | None = None,
-        referee: "Client | None" = None,
+        referee: Client | None = None,
         is_referee: bool = False,
     ) -> None:
         self._server, self._timeout, self._referee = server, timeout, referee

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from ..inputs import InputError
 from ..masking import Redactor
@@ -27,7 +27,6 @@ from .deploying import deployed, direct
 from .logs import why_it_failed
 from .process import Process, supervised
 
-Result = TypeVar("Result")
 READY_SECONDS = 3600
 NO_GPU = "none found"
 CLOSING_SECONDS = 10  # how long a server may go on answering after `stop` has returned
@@ -60,7 +59,7 @@ class Launcher(Protocol):
     def workers(self) -> int:
         """How many trials may run side by side."""
 
-    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+    def run[Result](self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         """Serve a setup, do the work beside it, and leave nothing running."""
 
 
@@ -71,7 +70,7 @@ class Running:
     url: str
     workers = 1
 
-    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+    def run[Result](self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         server = Server(self.url, stop=stop)
         if server.call("/v1/models") is None and server.call("/health") is None:
             raise LaunchError(f"nothing answers at {Redactor().text(self.url)}; check the address and that it is up")
@@ -90,7 +89,7 @@ class Local:
     stop: str | None = None
     workers = 1
 
-    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+    def run[Result](self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         finished = None
         try:
             with self.serve(setup, stop) as server:
@@ -202,6 +201,6 @@ def this_machine() -> dict[str, str]:
             gpus = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True).stdout.splitlines()
             name, _, facts["driver"] = gpus[0].rpartition(", ")
             facts["GPUs"] = f"{len(gpus)} x {name}"
-        except (subprocess.SubprocessError, IndexError):
+        except subprocess.SubprocessError, IndexError:
             facts["GPUs"] = "nvidia-smi failed"
     return facts

@@ -14,7 +14,7 @@ from typing import Any
 from ..inputs import InputError
 from ..setups.setup import Setup
 from .address import Server
-from .launch import Local, Lost, Result, StopError, Stopped
+from .launch import Local, Lost, StopError, Stopped
 from .process import supervised
 
 _POLL_SECONDS = 0.25
@@ -28,7 +28,7 @@ class Slurm:
     workers: int
     parameters: dict[str, Any]  # sbatch's, under submitit's names
 
-    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+    def run[Result](self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         try:
             from submitit.core.utils import FailedJobError, UncompletedJobError
 
@@ -68,7 +68,7 @@ def _cancelled_afterwards(scratch: Path) -> Iterator[None]:
             raise
 
 
-def _in_job(local: Local, setup: Setup, work: Callable[[Server], Result]) -> Result | InputError:
+def _in_job[Result](local: Local, setup: Setup, work: Callable[[Server], Result]) -> Result | InputError:
     # Slurm signals every process of a job that it ends. Dying with the server keeps that from counting as a crash.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     try:

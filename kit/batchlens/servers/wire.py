@@ -81,7 +81,7 @@ class Parser:
                     self._prompt_ids or document.get("prompt_token_ids") or choice.get("prompt_token_ids")
                 )
                 self.done = self.done or not self._stream.recognised
-        except (ValueError, TypeError, AttributeError, KeyError, RecursionError):
+        except ValueError, TypeError, AttributeError, KeyError, RecursionError:
             problem = _BROKE_OFF if cut_short else f"not the OpenAI protocol: {error_message(payload)}"
             self.error = self.error or problem
 
@@ -181,7 +181,7 @@ def error_message(body: bytes) -> str:
         message = json.loads(message)
         for key in ("error", "detail", "message"):
             message = message.get(key, message) if isinstance(message, dict) else message
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         pass
     return " ".join(str(message).split())[:_EXCERPT] or "an empty body"
 
@@ -190,5 +190,5 @@ def json_of(body: bytes | None) -> dict[str, Any]:
     """A side request's answer; empty unless it is a JSON object."""
     try:
         return dict(json.loads(body or b""))
-    except (ValueError, TypeError, RecursionError):
+    except ValueError, TypeError, RecursionError:
         return {}

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from ..setups.setup import Setup
 from .address import Server
-from .launch import Local, Result
+from .launch import Local
 
 
 class Workers:
@@ -20,7 +20,7 @@ class Workers:
         for worker in variables:
             self._idle.put(worker)
 
-    def run(self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
+    def run[Result](self, setup: Setup, work: Callable[[Server], Result], stop: threading.Event) -> Result:
         worker = self._idle.get()
         try:
             return self.local.run(replace(setup, env={**setup.env, **worker}), work, stop)

@@ -42,13 +42,13 @@ class Container:
     def values(self, long_name: str) -> list[str]:
         return [flag[-1] for flag in self.flags if _long(flag) == long_name]
 
-    def without(self, long_names: Collection[str]) -> "Container":
+    def without(self, long_names: Collection[str]) -> Container:
         return replace(self, flags=tuple(flag for flag in self.flags if _long(flag) not in long_names))
 
-    def plus(self, *flags: Flag) -> "Container":
+    def plus(self, *flags: Flag) -> Container:
         return replace(self, flags=(*self.flags, *flags))
 
-    def given(self, env: Mapping[str, str], reads_config: bool) -> "Container":
+    def given(self, env: Mapping[str, str], reads_config: bool) -> Container:
         """With a setup's variables and config file on the inside."""
         mount = [("-v", "{config}:{config}:ro,z")] if reads_config else []
         return self.plus(*(("-e", f"{name}={value}") for name, value in env.items()), *mount)

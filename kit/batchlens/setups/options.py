@@ -39,7 +39,7 @@ class Switchboard:
         start = overrides_in_config(self.failing, self.engine, [key for key, _ in edits])
         return edited(start, self.engine, [*edits, *own], self.positional)
 
-    def without_inactive(self, names: Collection[str]) -> "Switchboard":
+    def without_inactive(self, names: Collection[str]) -> Switchboard:
         """Left alone, such an option may come on in a trial that switches off what had ruled it out."""
         inactive = tuple(option for option in self.options if option.name in names)
         options = tuple(

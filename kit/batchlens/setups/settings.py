@@ -155,7 +155,7 @@ def _inside(key: Key, flag: Key) -> bool:
 def _json_argument(setting: Setting | None) -> dict[str, Any]:
     try:
         return dict(parse_json(setting.value, setting.name)) if setting else {}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return {}
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Required
+from typing import Any, Required, TypedDict
 
 from packaging.version import Version
 from pydantic import with_config
-from typing_extensions import TypedDict  # pydantic takes the standard library's only from Python 3.12
 
 from ..inputs import InputError, parse_yaml, read_text, suggestion
 from ..inputs.schema import KNOWN_KEYS_ONLY, validated
@@ -156,7 +155,7 @@ class Engine:
     version: str | None = None
     has_gpu: bool = True  # until a launch shows that its machine has none
 
-    def at(self, version: str | None) -> "Engine":
+    def at(self, version: str | None) -> Engine:
         return replace(self, version=version)
 
     def covers(self, since: str | None, until: str | None) -> bool:

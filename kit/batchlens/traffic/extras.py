@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+lazy from PIL import Image
+
 from .prompts import Prompt, with_text_at
 
 # A slight penalty takes the server down the same path as a strong one, and leaves margins that can be read.
@@ -79,8 +81,6 @@ def with_a_picture(prompt: Prompt) -> Prompt:
 
 @cache
 def _picture(colour: str, side: int) -> str:
-    from PIL import Image
-
     file = io.BytesIO()
     Image.new("RGB", (side, side), colour).save(file, "PNG")
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"

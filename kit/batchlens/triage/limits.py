@@ -96,7 +96,7 @@ def built_limits(text: str) -> dict[str, tuple[int, str]] | None:
         if packs and Engine(version=config.get("version")).covers(_PACKING_SINCE, None):
             limits.pop("max_input_len", None)
         return limits
-    except (ValueError, KeyError, AttributeError):
+    except ValueError, KeyError, AttributeError:
         return None
 
 

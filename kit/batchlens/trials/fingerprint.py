@@ -238,5 +238,5 @@ def _digest(value: Any) -> str:
 def _source(check: Any) -> str | None:
     try:
         return check and inspect.getsource(check)
-    except (OSError, TypeError):
+    except OSError, TypeError:
         return repr(check)

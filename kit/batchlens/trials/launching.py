@@ -29,7 +29,7 @@ class Order:
     policy: Policy
 
 
-Finished = Generator[tuple[Order, Capture], None, None]
+Finished = Generator[tuple[Order, Capture]]
 
 
 @dataclass(frozen=True)

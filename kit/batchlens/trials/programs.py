@@ -80,7 +80,7 @@ def _ask_python(python: Path, arguments: Sequence[str], env: Mapping[str, str], 
             command, cwd=directory, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=True
         )
         found = json.loads(probe.stdout)
-    except (OSError, subprocess.SubprocessError, ValueError):
+    except OSError, subprocess.SubprocessError, ValueError:
         return None
     script = [] if arguments[0] == "-m" else arguments
     return Program([directory / place for place in (*script, *found["sources"])], found["versions"])

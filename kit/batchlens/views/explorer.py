@@ -21,7 +21,7 @@ from .runs import Run
 from .text import card
 
 # By folder. A cell that is run again shows the one that is launching, whose Stop still works.
-LAUNCHING: dict[Path, "Explorer"] = {}
+LAUNCHING: dict[Path, Explorer] = {}
 
 
 @contextmanager

@@ -2,33 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from pandas import DataFrame
 
 from ..records import Finding, Trial
 from ..setups.setup import Option, described
 from .conclusions import Findings
 from .sentences import reason
 from .text import card, printable
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from .plots import Plot
+lazy from . import plots
 
 Row = dict[str, Any]
-
-
-def plotting() -> ModuleType:
-    from . import plots  # matplotlib and pandas take most of a second to import, which `check` should not pay
-
-    return plots
-
-
-def as_frame(rows: Sequence[Row]) -> "DataFrame":
-    from pandas import DataFrame
-
-    return DataFrame(rows)
 
 
 def aligned(rows: Sequence[Row]) -> str:
@@ -36,7 +21,7 @@ def aligned(rows: Sequence[Row]) -> str:
         [list(rows[0]), *(["" if cell is None else str(cell) for cell in row.values()] for row in rows)] if rows else []
     )
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return "\n".join("  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in lines)
 
 
 @dataclass(repr=False)
@@ -45,8 +30,8 @@ class Table:
     replay: bool = False
 
     @property
-    def frame(self) -> "DataFrame":
-        return as_frame(self.rows)
+    def frame(self) -> DataFrame:
+        return DataFrame(self.rows)
 
     def __repr__(self) -> str:
         return printable(aligned(self.rows)) or "(none)"
@@ -89,16 +74,15 @@ class Trials:
         ]
 
     @property
-    def frame(self) -> "DataFrame":
-        return as_frame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
+    def frame(self) -> DataFrame:
+        return DataFrame([row | {name: name not in row["off"] for name in self.names} for row in self.rows])
 
-    def by(self, *purposes: str) -> "Trials":
+    def by(self, *purposes: str) -> Trials:
         """Those run by some calls: sweep, trigger, control, toggle, isolate, shrink, reproduce or by hand."""
         return Trials(self.options, [trial for trial in self.trials if trial.purpose in purposes], self.replay)
 
-    def plot(self) -> "Plot":
-        plot: Plot = plotting().options_by_trials(self.options, self.trials)
-        return plot
+    def plot(self) -> plots.Plot:
+        return plots.options_by_trials(self.options, self.trials)
 
     def __repr__(self) -> str:
         columns = ("trial", "purpose", "outcome", "damaged", "outputs", "concurrency", "setup")
@@ -134,7 +118,7 @@ class Conclusion:
         self.trials = Trials(self.findings.options, [t for t in self.findings.trials if not t.purpose.is_aside])
 
     @property
-    def frame(self) -> "DataFrame":
+    def frame(self) -> DataFrame:
         return self.trials.frame
 
     @property
@@ -157,8 +141,8 @@ class Conclusion:
 
 class Triage(list[Finding]):
     @property
-    def frame(self) -> "DataFrame":
-        return as_frame([vars(finding) for finding in self])
+    def frame(self) -> DataFrame:
+        return DataFrame([vars(finding) for finding in self])
 
     def __repr__(self) -> str:
         return printable("\n".join(f"{n}. {finding}" for n, finding in enumerate(self, 1))) or "Nothing was found."

@@ -6,21 +6,19 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import median
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
+
+lazy from pandas import DataFrame
 
 from ..inputs import InputError, suggestion
 from ..records import Capture, Output
 from ..search.trigger import Trigger, trigger_of
 from .pairs import Pair
-from .results import Row, aligned, as_frame, plotting
+from .results import Row, aligned
 from .sentences import reason
 from .text import card, printable, spreadsheet_cell
 from .triggers import trigger_sentence
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
-
-    from .plots import Plot
+lazy from . import plots
 
 KINDS = ("same", "drift", "cannot tell", "corrupt", "error")
 _OTHERS = "other shapes"
@@ -66,9 +64,9 @@ class Run:
         return list(self.capture.trial.verdict.symptoms)
 
     @cached_property
-    def outputs(self) -> "DataFrame":
+    def outputs(self) -> DataFrame:
         """One row a request."""
-        return as_frame(
+        return DataFrame(
             [
                 {"concurrency": output.concurrency, "label": label.kind, "corrupt": label.kind == "corrupt"}
                 | {name: getattr(label, name) for name in ("symptom", "reason", "at", "onset", "margin", "source")}
@@ -79,7 +77,7 @@ class Run:
         )
 
     @property
-    def frame(self) -> "DataFrame":
+    def frame(self) -> DataFrame:
         return self.outputs
 
     def to_csv(self, path: str | Path) -> None:
@@ -168,11 +166,11 @@ class Run:
                 rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
         return list(rows.values())
 
-    def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> "Plot":
+    def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> plots.Plot:
         if kind not in _PLOTS:
             raise InputError(f"there is no plot {kind!r}; {suggestion(str(kind), _PLOTS)}")
         data = self.levels if kind == "rates" else {"this setup": self.speeds()} if kind == "speed" else self.capture
-        plot: Plot = getattr(plotting(), kind)(data)
+        plot: plots.Plot = getattr(plots, kind)(data)
         return plot
 
     def __repr__(self) -> str:

@@ -3,10 +3,10 @@
 import re
 import sys
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from jinja2 import Environment
+lazy from IPython.display import display
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
 # Controls, direction overrides and half characters.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -49,9 +49,7 @@ def spreadsheet_cell(value: object) -> object:
 
 
 @cache
-def _templates() -> "Environment":
-    from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
-
+def _templates() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=select_autoescape(["html"]),
@@ -85,8 +83,6 @@ class Progress:
         if self.shown and not hasattr(shell, "kernel"):
             print(printable(message), file=sys.stderr, flush=True)
         elif self.shown:
-            from IPython.display import display
-
             self._heading = self._heading if message.startswith(" ") else message
             bundle = {"text/plain": printable(message if message == self._heading else f"{self._heading}\n{message}")}
             self._line = self._line or display(bundle, raw=True, display_id=True)
@@ -97,7 +93,7 @@ class Progress:
         if self.shown:
             print(printable(message), file=sys.stderr, flush=True)
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Progress:
         return self
 
     def __exit__(self, *_: object) -> None:
