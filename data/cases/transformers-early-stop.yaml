@@ -7,4 +7,5 @@ working: >
   ../../.engines/transformers-5.12.1/bin/transformers serve HuggingFaceTB/SmolLM2-135M-Instruct
   --device cpu --dtype float32 --continuous-batching
   --cb-block-size 128 --cb-num-blocks 256 --cb-max-batch-tokens 256
+version: 5.12.1
 concurrency: [1, 4, 8, 16]

@@ -101,7 +101,7 @@ def test_values_keep_their_spelling_and_no_workers_variable_is_an_option():
         ({"workers": ["A=1"]}, r"workers\[0\] in the case must be a mapping"),
         ({"workers": [{"A=1": ""}]}, "no variable's name"),
         ({"workers": WORKERS, "slurm": {}}, "under Slurm"),
-        ({"workers": WORKERS, "url": "http://127.0.0.1:1"}, "already runs"),
+        ({"workers": WORKERS, "url": "http://127.0.0.1:1"}, "not both"),
         ({"workers": WORKERS, "url": "http://127.0.0.1:1", "start": "up", "stop": "down"}, "write {port} in `url`"),
     ],
 )

@@ -1,11 +1,11 @@
 import json
 import random
 from itertools import combinations, islice
-from os.path import commonprefix
 
 import pytest
 from batchlens.case import read_case
 from batchlens.inputs import InputError
+from batchlens.judge.continuation import shared_length
 from batchlens.records import Load, Traits
 from batchlens.setups.table import POINTERS
 from batchlens.traffic.keys import workload_from
@@ -44,7 +44,7 @@ def test_any_mixture_repeats_fits_the_context_and_tells_its_requests_apart(seed)
 def test_a_shared_opening_stands_before_a_fresh_one_and_has_many_lengths():
     prompts = [request.prompt for request in requests("fresh+prefix")]
     assert len({prompt.split("Ticket ")[1][:7] for prompt in prompts}) == 16
-    shared = {len(commonprefix(pair).split()) for pair in combinations(prompts, 2)}
+    shared = {len(pair[0][: shared_length(*pair)].split()) for pair in combinations(prompts, 2)}
     assert min(shared) >= 48 and len(shared) >= 10
 
 

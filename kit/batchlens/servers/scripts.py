@@ -22,5 +22,5 @@ def run_script(source: str, server: Server, referee: Server | None, beat: Callab
             if server.stop.wait(0.05):
                 raise Stopped
         said, _, count = process.log().partition("\nRequests sent: ")
-    damaged = status == 1 and said.startswith("DAMAGED")
+    damaged = status == 1 and "DAMAGED: " in said
     return ScriptRun(damaged, damaged or status == 0, said.strip(), int(count) if count.strip().isdigit() else 0)

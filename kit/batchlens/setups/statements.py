@@ -44,7 +44,9 @@ class Statement:
 
 
 def statements(text: str) -> list[Statement]:
-    text = textwrap.dedent(text.replace("\r\n", "\n").removeprefix("\ufeff"))
+    text = text.replace("\r\n", "\n").removeprefix("\ufeff")
+    if text.lstrip("\n").startswith((" ", "\t")):  # dedent would also empty a blank line inside quotes
+        text = textwrap.dedent(text)
     text = _FROM_A_TERMINAL.sub(" \\\\\n", text)
     found, position = [Statement()], 0
     waiting: list[tuple[Statement, re.Match[str]]] = []

@@ -238,7 +238,8 @@ def margin(best: dict[str, float], rest: str) -> float:
 
 
 def shared(one: str, other: str) -> int:
-    return len(os.path.commonprefix([one, other]))
+    length = min(len(one), len(other))
+    return next((at for at in range(length) if one[at] != other[at]), length)
 
 
 def margin_of_leaving(idle: Answer, text: str) -> float | None:
