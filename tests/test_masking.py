@@ -78,3 +78,19 @@ def test_a_password_that_is_a_word_leaves_prompts_and_commands_alone(monkeypatch
     case.report()
     script = Path("run/reproduce.py").read_text()
     assert "Tune postgres, part 3." in script and "swordfish" not in script
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["sshpass -p hunter2 ssh box", "curl -s -u me:hunter2 box/start", '{"api_key": ["first-key", "hunter2"], "n": 1}'],
+)
+def test_keys_in_a_start_line_or_a_list(text):
+    assert "hunter2" not in Redactor().text(text)
+
+
+def test_a_key_that_is_a_name_in_the_config_is_masked_and_no_option():
+    key = "sk-madeup0123456789abcdef"
+    case = bl.Investigation({"failing": {"command": "vllm serve m", "config": {"tenants": {key: "team-a"}}}}, "run")
+    case.enter("corrupt")
+    stored = "".join(path.read_text() for path in case.folder.rglob("*.json"))
+    assert key not in stored + repr(case.options) + case.setup()

@@ -43,6 +43,8 @@ _NAMED = [
         rf"""--[\w-]{{0,40}}?{_ENDING}(?:[ =]+|["'], ?)["']?(?!-){_VALUE}""",
         rf"""{_ENDING}(?<! token)(?:\\?["']\s?[:=]\s?|=|: )\[?(?:\\?["'])?(?:Bearer |Basic )?{_VALUE}""",
         rf"[?&](?:key|sig|signature|auth)={_VALUE}",
+        rf"""\b(?:sshpass +-p *|curl\b[^\n|;&]*? (?:-u|--user) +["']?[^\s:]+:)["']?{_VALUE}""",
+        r"""api[-_]?keys?["']?[:=] ?\[["'][^"']*["'], ?["'](?P<secret>[^\]]+)["']\]""",  # the rest of a list
         r"://(?P<secret>[^/\s@]{1,500})@",
         r"\bBearer (?P<secret>[\w.~+/=-]{8,})",
     )
@@ -111,7 +113,8 @@ class Redactor:
     def value(self, value: Any, name: str = "") -> Any:
         """A masked copy of nested settings, or of a command's words."""
         if isinstance(value, Mapping):
-            return {key: self.value(item, str(key)) for key, item in value.items()}
+            names = {key: self.prose(key) if isinstance(key, str) else key for key in value}  # a name may be a key too
+            return {names[key]: self.value(item, str(key)) for key, item in value.items()}
         if isinstance(value, list | tuple):
             before = [name, *(item if str(item).startswith("-") else name for item in value)]
             return [self.value(item, str(flag)) for item, flag in zip(value, before, strict=False)]

@@ -120,7 +120,10 @@ class Call(socketserver.StreamRequestHandler):
 if __name__ == "__main__":
     with socket.socket(socket.AF_UNIX) as line:
         line.connect(os.environ["DOCKER_HOST"].removeprefix("unix://"))
-        line.sendall(json.dumps(sys.argv[1:]).encode() + b"\n")
+        # The client fills in the value of a bare -e NAME.
+        pairs = zip(sys.argv, sys.argv[1:], strict=False)
+        words = [f"{word}={os.environ[word]}" if flag == "-e" and "=" not in word else word for flag, word in pairs]
+        line.sendall(json.dumps(words).encode() + b"\n")
         status, message = json.load(line.makefile())
     print(message, file=sys.stderr)
     sys.exit(status)

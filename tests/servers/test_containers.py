@@ -10,6 +10,8 @@ from pathlib import Path
 import batchlens as bl
 import pytest
 from batchlens.case import read_case
+from batchlens.servers.deploying import deployed, direct
+from batchlens.setups.setup import Setup
 from servers import docker_stand_in
 from support import eventually
 
@@ -128,3 +130,15 @@ def test_another_image_or_runtime_flag_is_a_difference():
 def test_what_cannot_be_launched_gets_advice(line, advice):
     with pytest.raises(bl.InputError, match=advice):
         read_case({"failing": line})
+
+
+def test_a_key_stays_off_the_runtimes_command_line(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hunter2")
+    plan = direct(read_case({"failing": f"docker run -e HF_TOKEN {VLLM} m"}).failing, {"port": "1"})
+    assert "HF_TOKEN" in plan.command and "hunter2" not in str(plan.command) and plan.env == {"HF_TOKEN": "hunter2"}
+
+
+@pytest.mark.parametrize("start", ["kubectl exec pod -- {command}", "docker compose exec llm {command}"])
+def test_variables_go_along_into_a_running_container(start):
+    plan = deployed(Setup(("serve",), env={"A": "1"}), {}, start, "true", Path("env"))
+    assert plan.command[-1].endswith(" env A=1 serve")

@@ -159,3 +159,8 @@ def test_a_deployed_command_keeps_its_words_and_variables(start):
     ssh = 'ssh() { while [ "$1" != box ]; do shift; done; shift; env -i sh -c "$*"; }; '
     printed = subprocess.check_output(["sh", "-c", ssh + plan.command[-1]], env=plan.env | {"PATH": "/usr/bin:/bin"})
     assert json.loads(printed) == [[*words[:3], "$HOME"], env]
+
+
+def test_a_config_with_an_image_key_is_no_compose_file():
+    script = "cat > c.yaml <<END\nlimit-mm-per-prompt:\n  image: 2\nEND\nvllm serve M --config c.yaml"
+    assert read_case({"failing": script}).failing.config == {"limit-mm-per-prompt": {"image": 2}}

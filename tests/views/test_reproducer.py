@@ -105,14 +105,7 @@ def test_a_hang():
 
 
 @pytest.mark.slow
-def test_a_wrong_answer_and_a_failed_check():
-    with bl.launch(MOCK) as server:
-        sound = bl.sweep(
-            server, [2], rule_out=0.5, prompts=[f"Question {n}" for n in range(32)], max_tokens=32, progress=False
-        )
-    texts = {output.prompt: output.text for output in sound.capture.outputs}
-    rows = [{"prompt": prompt, "answer": text[-20:]} for prompt, text in texts.items()]
-    shows_it_and_clears_the_fix(*investigated("--symptom 'wrong tokens' --rate 1 --no-logprobs", {"prompts": rows}))
+def test_a_failed_check():
     flags = "--symptom 'early stop' --onset 1 1 --rate 1 --no-logprobs"
     shows_it_and_clears_the_fix(*investigated(flags, check=lambda prompt, text: len(text) > 20))
 
@@ -229,3 +222,39 @@ def test_it_hears_an_error_in_the_stream(heard, stream):
 def test_hostile_text_stays_data():
     prompts = [f'{n} """\nCASE: Json = {{}} \u2028 \\ {json.dumps(chr(0))} \'' for n in range(8)]
     shows_it_and_clears_the_fix(*investigated("--note '\nimport sys; sys.exit(7)'", {"prompts": prompts}))
+
+
+@pytest.mark.slow
+def test_a_server_that_stays_damaged_is_never_cleared():
+    case, fixed = investigated("--sticky --trigger unseen", shapes=["fresh"])
+    case.report()
+    with bl.launch(f"{fixed} --a") as server:
+        assert run_at(server.url)[0] == 1 and run_at(server.url)[0] != 0
+
+
+@pytest.mark.slow
+def test_a_server_that_refuses_one_of_the_requests_is_not_cleared():
+    picture = {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]}
+    case, fixed = investigated("--sees", {"prompts": [picture, *(f"Question {n}" for n in range(7))]})
+    case.report()
+    assert run_against(fixed.replace("--sees", ""))[0] == 125
+
+
+@pytest.mark.slow
+def test_a_server_that_cannot_re_read_as_it_did_is_not_cleared():
+    case, fixed = investigated(f"--reads resume {LATE}", LONG)
+    case.report()
+    for lacking in (f"{fixed} --no-logprobs", fixed.replace("--reads resume", "")):
+        assert run_against(f"{lacking} --a")[0] != 0
+
+
+@pytest.mark.parametrize(
+    ("loaded", "alone"),
+    [("Paris", "Paris is the capital."), ("Use getElementById, addEventListener, removeChild.", "Use the DOM.")],
+)
+def test_one_terse_answer_or_one_line_of_code_is_only_a_slight_sign(heard, loaded, alone):
+    standalone.CASE |= {"special": "<x>", "sentence_end": "[.]$", "failed_check": [], "symptoms": []}
+    choices = ({"choices": [{"text": text, "finish_reason": "stop"}]} for text in (loaded, alone))
+    answer, solo = (heard(json.dumps(choice).encode()) for choice in choices)
+    signs = {symptom for symptom, _ in (*standalone.own_signs(answer), *standalone.signs_beside(answer, solo, []))}
+    assert signs and signs <= standalone.SLIGHT

@@ -6,11 +6,13 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..masking import is_secret
 from ..setups.container import container_in
 from ..setups.setup import Setup
 from ..setups.words import expanded, filled
 
 _UNQUOTED_SSH = re.compile(r"(?:^|[\s(/])ssh\s[^;&|\n]*\Z")
+_EXEC = re.compile(r"\b(?:kubectl|oc|docker|podman)\s[^;&|\n]*\b(?<!-)exec\s[^;&|\n]*\Z")  # which inherits no variable
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<open>['"])""", re.DOTALL)
 
 
@@ -29,11 +31,14 @@ def direct(setup: Setup, values: dict[str, str]) -> Plan:
     if container is None:
         return Plan([expanded(word, values) for word in setup.command], env)
     name = f"batchlens-{secrets.token_hex(4)}"
-    given = container.given({name: setup.env[name] for name in env}, setup.names_config).plus(("--name", name))
+    # A key stays off the command line, which every user of the machine can read. sudo would not pass it on.
+    keys = {key: value for key, value in env.items() if is_secret(key, value) and "sudo" not in container.runtime}
+    given = container.given({key: setup.env[key] for key in env if key not in keys}, setup.names_config)
+    given = given.plus(*(("-e", key) for key in keys), ("--name", name))
     runtime = shlex.join(expanded(word, values) for word in container.runtime)
     # Old releases fail to remove what does not exist.
     stop = f"{runtime} rm -f {name} || ! {runtime} container inspect {name} >/dev/null 2>&1"
-    return Plan([expanded(word, values) for word in given.words()], {}, stop, stops_again=True)
+    return Plan([expanded(word, values) for word in given.words()], keys, stop, stops_again=True)
 
 
 def deployed(setup: Setup, values: dict[str, str], start: str, stop: str, env_file: Path) -> Plan:
@@ -61,7 +66,7 @@ def _with_command(start: str, values: dict[str, str], remote: str) -> str:
         before = written[: opening.start()] if opening else written
         # ssh hands its arguments to another shell, which inherits no variable.
         by_ssh = _UNQUOTED_SSH.search(_QUOTED.sub("", before))
-        text = remote if by_ssh else values["command"]
+        text = remote if by_ssh or _EXEC.search(before) else values["command"]
         if opening:
             line += f"{opening[0]}{shlex.quote(text)}{opening[0]}"
         else:

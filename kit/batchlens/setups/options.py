@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..inputs import InputError, suggestion
-from ..masking import is_secret
+from ..masking import Redactor, is_secret
 from .fixed import CAP, INACTIVE, KEY, WORKERS, bare, is_cap
 from .precedence import holding_replaced_flags, overrides_in_config
 from .settings import ADDRESS, POSITIONAL, Setting, edit_for, edited, find, key_of, pieces, same, settings, suspect_at
@@ -192,6 +192,8 @@ def _annotated(option: Option, names: Mapping[Key, str], failing: Setup, engine:
 
 
 def _is_key(option: Option, failing: Setup, engine: Engine) -> bool:
+    if Redactor().prose(option.name) != option.name:
+        return True
     sides = (settings(setup, engine) for setup in (failing, edited(failing, engine, option.off)))
     return any(is_secret(option.name, side[key].value) for side in sides if (key := option.off[0][0]) in side)
 

@@ -17,6 +17,7 @@ from .table import Engine, engine_of
 from .words import expanded, plain, variable_text
 
 Variables = dict[str, Annotated[str, scalar_as(variable_text)]]
+_MANIFEST = re.compile(r"(?m)^\s*(services:|image: *[^\d\s{])")
 _SHELLS = {"sh", "bash"}
 
 
@@ -35,7 +36,7 @@ class Pasted:
 
 def read_setup(given: Any, engine: Engine | None, directory: Path) -> Pasted:
     """A script, or a mapping with command, config and env. A config file is read, and never written."""
-    if isinstance(given, dict) and "services" in given or re.search(r"(?m)^\s*(services|image):", str(given)):
+    if isinstance(given, dict) and "services" in given or _MANIFEST.search(str(given)):
         raise InputError(
             "a Compose or Kubernetes file is not read; write its image and arguments as a `docker run` line"
         )

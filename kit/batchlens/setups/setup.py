@@ -57,13 +57,18 @@ class Setup:
 
     def as_script(self) -> str:
         """Shell lines that start it as they stand."""
-        values = {"port": str(PRINTED_PORT), "python": "python3", "config": f"$PWD/{self.config_file}"}
-        words = [filled(word, values) for word in self.words]
+        file = f"batchlens-{self.config_file}"  # the user's own may lie in the same folder
+        values = {"port": str(PRINTED_PORT), "python": "python3", "config": f"$PWD/{file}"}
+
+        def written(word: str) -> str:
+            # Masking writes the home folder as ~, which a shell expands only at the start of a word.
+            return quoted(re.sub(r'(?<=[=:"])~/', "${HOME}/", filled(word, values)))
+
         env = {} if container_in(self.command) else self.env
-        lines = [f"{name}={quoted(filled(value, values))}" for name, value in env.items()] + [quoted(words[0])]
-        for word in words[1:]:
-            lines[-1] += (" \\\n  " if re.match(r"--?[A-Za-z]", word) else " ") + quoted(word)
-        document = f"cat > {self.config_file} <<'END_OF_CONFIG'\n{self.config_at(PRINTED_PORT)}END_OF_CONFIG\n"
+        lines = [f"{name}={written(value)}" for name, value in env.items()] + [written(self.words[0])]
+        for word in self.words[1:]:
+            lines[-1] += (" \\\n  " if re.match(r"--?[A-Za-z]", word) else " ") + written(word)
+        document = f"cat > {file} <<'END_OF_CONFIG'\n{self.config_at(PRINTED_PORT)}END_OF_CONFIG\n"
         return document * self.names_config + " \\\n".join(lines)
 
     def __str__(self) -> str:

@@ -72,11 +72,12 @@ def _dumps(effective_config: str) -> dict[str, str]:
 
 def _markdown(values: dict[str, Any]) -> str:
     """As much as fits into an issue."""
-    inline = ["script", *values["dumps"]]
-    while len(text := render("report.md", **values, inline=inline)) > GITHUB_LIMIT:
-        if not inline:
-            return text[: text.rindex("\n## ", 0, GITHUB_LIMIT - 100)] + "\nThe rest is in report.html.\n"
-        inline.pop()
+    text, inline = render("report.md", **values, inline=[]), list[str]()
+    if len(text) > GITHUB_LIMIT:
+        return text[: text.rindex("\n## ", 0, GITHUB_LIMIT - 100)] + "\nThe rest is in report.html.\n"
+    for part in ("script", *values["dumps"]):
+        if len(longer := render("report.md", **values, inline=[*inline, part])) <= GITHUB_LIMIT:
+            text, inline = longer, [*inline, part]
     return text
 
 

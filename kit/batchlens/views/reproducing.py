@@ -10,7 +10,7 @@ from statistics import median
 from typing import Any
 
 from ..judge.continuation import follows_logprobs
-from ..judge.signs import REFUSAL, SPECIAL_TOKEN
+from ..judge.signs import REFUSAL, SPECIAL_TOKEN, is_refusal
 from ..judge.solo import SENTENCE_END
 from ..records import TIMING, Capture, Label, Output, Trial
 from ..search.fault import FATAL, Fault
@@ -86,7 +86,9 @@ def script_for(capture: Capture, sweep: Capture, fault: Fault, timeout: float | 
 def _facts(request: Output) -> dict[str, Any]:
     names = ("marker", "answer", *(() if request.solo else TIMING))
     known = {name: value for name in names if (value := getattr(request, name)) is not None}
-    return known | {"greedy": follows_logprobs(request)}
+    may_end_early = "cancel_after" in known or "cancel_after_tokens" in known
+    answerable = not (may_end_early or is_refusal(request.error or ""))
+    return known | {"id": request.id, "greedy": follows_logprobs(request), "answerable": answerable}
 
 
 def _traffic(trial: Trial, burst: Sequence[Output], fault: Fault, timeout: float | None) -> dict[str, Any]:

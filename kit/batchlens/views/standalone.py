@@ -34,9 +34,18 @@ CASE: Json = {}
 BODIES: list[tuple[Json, Json]] = []
 
 DAMAGE, NONE, UNTESTED = 1, 0, 125
+FIRST_PATIENCE = 300  # seconds
 BREAK = "\x1f"  # between an answer's reasoning, text and tool calls
 # A healthy model shows these now and then, so one is not enough.
-SLIGHT = {"loop", "unfinished sentence", "wrong answer", "never stops", "dropped words", "another request's text"}
+SLIGHT = {
+    "latin soup",
+    "loop",
+    "unfinished sentence",
+    "wrong answer",
+    "never stops",
+    "dropped words",
+    "another request's text",
+}
 
 
 class Server:
@@ -47,14 +56,16 @@ class Server:
     def __init__(self, url: str, key_variable: str) -> None:
         self.url = urlsplit(re.sub(r"(/v1)?/?$", "", url if "://" in url else f"http://{url}", count=1))
         is_openai_home = urlsplit(os.environ.get("OPENAI_BASE_URL", ""))[:2] == self.url[:2]
-        self.key = os.environ.get(key_variable) or is_openai_home and os.environ.get("OPENAI_API_KEY")
+        self.key = os.environ.get(key_variable, "") or os.environ.get("OPENAI_API_KEY", "") * is_openai_home
+        self.key = self.key.strip()
+        self.patience = max(FIRST_PATIENCE, CASE["patience"])  # until its first token, for which it may compile
         models = [model for model in self.ask("/v1/models").get("data") or [] if not model.get("parent")]
         self.model: Json = {"model": models[0]["id"]} if len(models) == 1 else {}
         self.salt: Json = {}
 
     def connect(self) -> HTTPConnection:
         connection = (HTTPSConnection if self.url.scheme == "https" else HTTPConnection)(self.url.netloc)
-        connection.timeout = 2 * CASE["patience"]
+        connection.timeout = 2 * max(FIRST_PATIENCE, CASE["patience"])
         connection.connect()
         return connection
 
@@ -185,6 +196,7 @@ class Answer(threading.Thread):
             self.finish = choice.get("finish_reason") or self.finish
             if len(self.body) + len(self.ids) > before:
                 self.pieces, self.heard = self.pieces + 1, time.monotonic()
+                self.server.patience = CASE["patience"]
 
 
 def tokens_in(logprobs: Json) -> list[tuple[str, dict[str, float]]]:
@@ -198,8 +210,8 @@ def wait(answers: list[Answer], until: Callable[[list[Answer]], bool]) -> None:
     while not until(in_flight := [answer for answer in answers if answer.is_alive()]):
         now, heard = time.monotonic(), max((answer.heard for answer in answers), default=0)
         for answer in in_flight:
-            if now - heard > CASE["patience"]:
-                answer.hang_up(f"no token from the server for {CASE['patience']} s")
+            if now - heard > answer.server.patience:
+                answer.hang_up(f"no token from the server for {answer.server.patience} s")
             elif now - answer.began > answer.facts.get("cancel_after", sys.maxsize):
                 answer.hang_up()
         time.sleep(0.002)
@@ -264,7 +276,7 @@ def by_resuming(idle: Server, continuing: Json, answer: Answer, done: int = 0) -
         else:
             so_far = {"messages": [*body["messages"], {"role": "assistant", "content": text[:done]}], **continuing}
             ahead = idle.alone(body | (so_far if done else {}))
-        if ahead.error:
+        if ahead.error or CASE["logprobs"] and ahead.body and not ahead.tokens:
             break
         same = done + shared(ahead.body, text[done:])
         further = ahead.body[same - done :].rstrip("\ufffd")
@@ -370,7 +382,7 @@ def own_signs(answer: Answer) -> Iterator[tuple[str, str]]:
     if loop := re.search(r"(?=.{0,23}[^\W\d])(.{2,24}?)\1{3}|(.{25,400}?)\2{2}", body, re.DOTALL):
         yield "loop", f"{(loop[1] or loop[2])[:40]!r} repeats itself"
     if is_soup(body) and not is_soup(prompt):
-        yield "soup", "it reads like tokens drawn at random"
+        yield "latin soup" if body.isascii() else "soup", "it reads like tokens drawn at random"
     wants_json = "json" in str(answer.request.get("response_format")) or re.match(r'\s*(\[\s*)?\{\s*"', answer.text)
     if answer.ends_itself and not 0 < answer.request["max_tokens"] <= answer.counted:
         if wants_json and not is_json(answer.text):
@@ -408,7 +420,11 @@ def signs_beside(answer: Answer, solo: Answer, others: Iterator[Answer]) -> Iter
     rest, solo_rest = answer.body[at:], solo.body[at:]
     if not rest.strip() and len(solo_rest.strip()) > 2 and answer.ends_itself:
         at_a_pause = re.search(CASE["sentence_end"], answer.body[-12:]) or solo_rest.lstrip(" ").startswith("\n")
-        yield "unfinished sentence" if at_a_pause else "early stop", "it stops early, where the solo run goes on"
+        is_terse = len(answer.body) < 24 and len(solo_rest) < 60  # as "Paris" beside "Paris is the capital."
+        yield (
+            "unfinished sentence" if at_a_pause or is_terse else "early stop",
+            "it stops early, where the solo run goes on",
+        )
     if not rest.strip() and len(solo_rest) > 30 and answer.finish == "length":
         yield "special tokens", "its text ends where the solo run goes on, yet its tokens ran to the limit"
     if solo.ends_itself and answer.finish == "length" and (not solo_rest.strip() or len(rest) > 3 * len(solo.body)):
@@ -427,6 +443,9 @@ class Examiner:
     def __init__(self, servers: list[Server]) -> None:
         self.servers, self.symptoms = servers, set(CASE["symptoms"])
         self.symptoms |= {"unfinished sentence"} if "early stop" in self.symptoms else set()
+        self.symptoms |= {"latin soup"} if "soup" in self.symptoms else set()  # which code can look like
+        self.habits: dict[int, set[str]] = {}  # by request, the signs of its first solo run
+        self.cleared: set[int] = set()
         self.solos: dict[str, Answer] = {}
         self.reader: Callable[[Answer], Marks | None] | None = None
         self.seeks_a_reader = CASE["way"] != "solo run"
@@ -437,6 +456,7 @@ class Examiner:
         if (key := json.dumps(body)) not in self.solos:
             self.solos[key] = solo = self.servers[0].alone(body | CASE["fields"])
             solo.facts = facts
+            self.habits.setdefault(facts["id"], {symptom for symptom, _ in own_signs(solo)})
             if self.seeks_a_reader and facts["greedy"] and solo.text.count(" ") >= 3:
                 self.reader = trusted_reader(self.servers, solo)
                 self.seeks_a_reader = not self.reader and len(self.solos) < 4
@@ -449,7 +469,8 @@ class Examiner:
         if solo.error:
             self.unread.append(solo.error)
             return None
-        own = {symptom for symptom, _ in own_signs(solo)} if CASE["concurrency"] > 1 else set()
+        own = self.habits[answer.facts["id"]] if CASE["lasts"] else {symptom for symptom, _ in own_signs(solo)}
+        own = own if CASE["concurrency"] > 1 else set()
         signs = [sign for sign in own_signs(answer) if sign[0] not in own]
         differs = answer.body != solo.body and not body.get("temperature", 1)
         if differs:
@@ -464,11 +485,15 @@ class Examiner:
             return f"the idle server disagrees with {bad:.0f} words in a short stretch"
         if signs and bad is None:
             self.slight += 1
+            self.cleared.add(answer.facts["id"])
             return signs[0][1] if self.slight >= max(3, CASE["rate"] / 4 * self.examined) else None
-        if differs and (CASE["needs_rereading"] and not self.reader or bad is None and self.is_invisible()):
+        if spoilt := own & self.symptoms - SLIGHT:
+            self.unread.append(f"the server shows {min(spoilt)} even alone; restart it")
+        elif differs and (CASE["needs_rereading"] and not self.reader or bad is None and self.is_invisible()):
             self.unread.append("it differs from its solo run, and nothing could tell drift from damage")
         else:
             self.examined += 1
+            self.cleared.add(answer.facts["id"])
         return None
 
     def is_invisible(self) -> bool:
@@ -495,11 +520,11 @@ def freshened(body: Json) -> Json:
 
 def reproduce(servers: list[Server]) -> int:
     server, examiner = servers[0], Examiner(servers)
+    # Solo runs would warm the cache, so they follow the load, unless the server stays damaged.
+    for request in BODIES if CASE["lasts"] else []:
+        examiner.solo(*request)
     for number in range(CASE["bursts"]):
         requests = [(freshened(body), facts) for body, facts in BODIES]
-        # Solo runs would warm the cache, so they follow the load, unless the server stays damaged.
-        for request in requests if CASE["lasts"] and requests == BODIES else []:
-            examiner.solo(*request)
         cold = {"cache_salt": f"{random.random()}"} if number % 2 and "cache_salt" in server.salt else {}
         answers = burst(server, requests, CASE["fields"] | cold)
         for index in sorted(range(len(answers)), key=lambda index: not answers[index].error):
@@ -511,11 +536,13 @@ def reproduce(servers: list[Server]) -> int:
                     print(f"  alone:      {solo.body!a}")
                 print(f"  under load: {answer.body!a}")
                 return DAMAGE
-        if number and not examiner.examined and not examiner.slight:
+        if number and not examiner.cleared:
             break
-    if len(examiner.unread) >= examiner.examined:
+    wanted = {facts["id"] for _, facts in BODIES if facts["answerable"]}
+    is_down = all(answer.error or answer.hung_up for answer in answers)
+    if len(examiner.unread) >= examiner.examined or is_down or not wanted <= examiner.cleared:
         why = examiner.unread[-1] if examiner.unread else "no answer came to its end"
-        print(f"COULD NOT TEST: {why.replace(str(server.key), 'REDACTED') if server.key else why!a}")
+        print(f"COULD NOT TEST: {why.replace(server.key, 'REDACTED') if server.key else why!a}")
         return UNTESTED
     print(f"No damage in {examiner.examined} outputs of {CASE['bursts']} bursts.")
     return NONE
