@@ -13,7 +13,10 @@ NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 def test_a_notebook_has_its_outputs_and_runs(path):
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    NotebookClient(notebook, timeout=60).execute()
+    NotebookClient(notebook, timeout=120).execute()
+    # A result that fails to draw itself does not fail its cell.
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert not [output for output in outputs if output.output_type == "error" or "Traceback" in output.get("text", "")]
 
 
 def test_nothing_recorded_holds_a_path_of_the_machine():

@@ -147,7 +147,8 @@ class Decider:
             if trial.id not in self._retry
             and (not trial.bursts or any(b.load.concurrency == level for b in trial.bursts))
         ]
-        return max(fitting, key=lambda t: (t.outcome is not Outcome.UNRESOLVED, t.full, t.id), default=None)
+        telling = [Outcome.UNRESOLVED, Outcome.CLEAN, Outcome.CORRUPT].index
+        return max(fitting, key=lambda t: (telling(t.outcome), t.purpose is Purpose.TOGGLE, t.full, t.id), default=None)
 
     def findings(self) -> Findings:
         runner = self._runner

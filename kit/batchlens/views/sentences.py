@@ -35,7 +35,10 @@ def _main(verdict: Verdict) -> Iterator[str]:
             yield f"{verdict.errors} of {verdict.outputs} requests got errors{quoted}. Mend that and run again."
         case Why.SUSPECTS:
             yield f"{verdict.damaged} of {verdict.outputs} outputs look wrong{quoted}, which chance could explain."
-            yield "Run more bursts, and the same prompts at concurrency 1."
+            if verdict.undecided > 2 * verdict.damaged:
+                yield f"In all, {verdict.undecided} could not be cleared. To re-read them, give a referee."
+            else:
+                yield "Run more bursts, and the same prompts at concurrency 1."
         case Why.UNDECIDED:
             yield f"No damage is visible, but {verdict.undecided} of {verdict.outputs} outputs are undecided{quoted}."
             if verdict.sampled:
