@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import tempfile
 from functools import partial
 
 import batchlens as bl
@@ -59,7 +60,7 @@ def record_investigation(name):
         text = log.read_text()
         for engine in ENGINES.iterdir():
             text = text.replace(str(engine.resolve()), f".engines/{engine.name}")
-        log.write_text(text.replace(f"{ROOT}{os.sep}", ""))
+        log.write_text(text.replace(f"{ROOT}{os.sep}", "").replace(f"{tempfile.gettempdir()}/", "$TMPDIR/"))
 
 
 def run_notebooks():

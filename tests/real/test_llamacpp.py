@@ -23,8 +23,10 @@ def test_a_drifting_server_is_healthy():
     assert run.verdict == "healthy" and (run.outputs.label == "drift").mean() > 0.3
 
 
-def test_the_crash_is_isolated_to_its_options():
-    assert bl.example("llamacpp-crash", live=True).isolate().causes == [["-c", "--spec-type"]]
+def test_the_crash_is_found_and_the_reproducer_shows_it():
+    case = bl.example("llamacpp-crash", live=True)
+    assert case.sweep().symptoms == ["crash"] and "in 1 of 1 run" in case.reproducer().record
+    assert case.only("-c", "--spec-type").outcomes[-1] == "corrupt"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.engine
 @pytest.mark.parametrize(("blocks", "verdict", "status"), [(24, "corrupt", 1), (256, "healthy", 0)])
 def test_check(blocks, verdict, status):
     with bl.launch(f"{TRANSFORMERS} {blocks}") as server:
-        result = cli("check", server.url, "--concurrency", "1,16", "--shapes", "plain", "--json")
+        result = cli("check", server.url, "--concurrency", "1,16", "--shapes", "plain", "--max-tokens", 24, "--json")
     assert (json.loads(result.stdout)["verdict"], result.returncode) == (verdict, status)
 
 

@@ -35,9 +35,9 @@ class Scene:
     def room(self, prompt: Prompt) -> float:
         """How many tokens can be added to a request, with a tenth to spare for other tokenizers."""
         used = prompt.most_tokens + prompt.fields.get("max_tokens", self.max_tokens)
-        if self.traits.context:
-            return float(0.9 * (self.traits.context - used))
-        return float(0.9 * (max(_USUAL_CONTEXT, self.longest + _SPARE_TOKENS) - used))
+        context = self.traits.context or max(_USUAL_CONTEXT, self.longest + _SPARE_TOKENS)
+        # One request that the whole cache cannot hold kills transformers, and tells nothing about load.
+        return float(0.9 * (min(context, self.traits.cache or context) - used))
 
 
 Prompts = list[Prompt]

@@ -47,28 +47,27 @@ def _legend(axes: Axes) -> None:
         axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _left_out(figure: Plot, counts: Mapping[str, int]) -> None:
-    if parts := [f"{count} {kind}" for kind, count in counts.items() if count]:
-        figure.supxlabel(f"Outputs not shown: {', '.join(parts)}", x=0.01, ha="left", fontsize=9, color="#555555")
+def _footnote(figure: Plot, text: str) -> None:
+    figure.supxlabel(text, x=0.01, ha="left", fontsize=9, color="#555555")
 
 
 def rates(levels: Sequence[Mapping[str, Any]]) -> Plot:
     figure, axes = _plot("Damaged outputs, with 95% intervals", "concurrency", "share of outputs")
     for place, level in enumerate(levels):
-        hits, total = level["corrupt"], level["corrupt"] + level["same"] + level["drift"]
-        if not total:
-            continue
-        low, high = 1 - upper_bound(total - hits, total, 0.975), upper_bound(hits, total, 0.975)
+        hits, total, undecided = level["corrupt"], level["outputs"], level["cannot tell"] + level["error"]
+        low, high = 1 - upper_bound(total - hits, total, 0.975), upper_bound(hits + undecided, total, 0.975)
         colour, marker = _OUTCOMES["corrupt" if hits else "clean"]
         axes.plot([place, place], [low, high], color=colour)
         axes.plot(place, hits / total, marker, color=colour, markersize=8, clip_on=False)
-        axes.annotate(f"{hits}/{total}", (place, hits / total), (8, 3), textcoords="offset points", fontsize=9)
+        counts = f"{undecided} undecided\n" * bool(undecided) + f"{hits}/{total}"
+        axes.annotate(counts, (place, hits / total), (8, 3), textcoords="offset points", fontsize=9)
     names = [f"{level['concurrency']}\n{level.get('shape', '')}".removesuffix("plain").strip() for level in levels]
     axes.set_xticks(
         range(len(levels)), [re.sub("[+ ](?!load)", "\n", name) for name in names], parse_math=False, fontsize=9
     )
-    _left_out(figure, {kind: sum(level[kind] for level in levels) for kind in ("cannot tell", "error")})
-    axes.set(xlim=(-0.5, len(levels) - 0.3), ylim=(0, None))
+    if any(level["cannot tell"] or level["error"] for level in levels):
+        _footnote(figure, "An interval reaches as high as if every undecided output were damaged.")
+    axes.set(xlim=(-0.5, len(levels) - 0.2), ylim=(0, None))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     return figure
 
@@ -90,9 +89,10 @@ def options_by_trials(options: Sequence[Option], trials: Sequence[Trial]) -> Plo
     return figure
 
 
-def timeline(capture: Capture) -> Plot:
-    """The first burst with damage, under the trigger if that is known; or else the last one."""
+def timeline(capture: Capture, number: int | None = None) -> Plot:
+    """Unless its number is given: the first burst with damage, under the trigger if possible; or else the last."""
     timed = [(o, label) for o, label in zip(capture.outputs, capture.labels, strict=True) if o.started and not o.solo]
+    timed = [(o, label) for o, label in timed if number in (None, o.burst)]
     damaged, load = [o for o, label in timed if label.kind == "corrupt"], capture.trial.load
     triggered = [o for o in damaged if load and o.shape == load.shape]
     shown = [*triggered, *damaged, timed[-1][0] if timed else Output()][0]
@@ -142,7 +142,10 @@ def margins(capture: Capture) -> Plot:
         axes.text(0.5, 0.5, "no output has a margin", ha="center", transform=axes.transAxes)
     pairs = zip(capture.outputs, capture.labels, strict=True)
     unplaced = Counter(label.kind for output, label in pairs if label.margin is None and not output.solo)
-    _left_out(figure, {kind + " with no margin" * (kind in kinds): count for kind, count in unplaced.items()})
+    if unplaced:
+        _footnote(
+            figure, "Not shown, for lack of a margin: " + ", ".join(f"{n} {kind}" for kind, n in unplaced.items())
+        )
     axes.set(xscale="log", xlim=(0.0007, 30), ylim=(-0.6, 2.6))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(range(len(kinds)), kinds)

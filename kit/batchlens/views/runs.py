@@ -166,7 +166,16 @@ class Run:
                 rows.setdefault(level, {"concurrency": level, "latency": latency, "tokens_per_second": tokens / busy})
         return list(rows.values())
 
-    def plot(self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates") -> plots.Plot:
+    def plot(
+        self, kind: Literal["rates", "timeline", "margins", "speed"] = "rates", *, burst: int | None = None
+    ) -> plots.Plot:
+        """`burst` chooses the one that the timeline shows, by its number in `outputs`."""
+        if burst is not None:
+            if kind != "timeline" or all(output.burst != burst for output in self.capture.outputs):
+                raise InputError(
+                    "`burst` is for the timeline, and must be a number from the `burst` column of `outputs`"
+                )
+            return plots.timeline(self.capture, burst)
         if kind not in _PLOTS:
             raise InputError(f"there is no plot {kind!r}; {suggestion(str(kind), _PLOTS)}")
         data = self.levels if kind == "rates" else {"this setup": self.speeds()} if kind == "speed" else self.capture
