@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import batchlens as bl
 import pytest
@@ -17,7 +18,10 @@ def test_check(blocks, verdict, status):
 
 
 def test_investigate_names_the_cache_options_and_its_reproducer_needs_no_kit():
-    result = cli("investigate", bl.DATA / "cases" / "transformers-early-stop.yaml", "--out", "run", "--json")
+    roomy = f"{TRANSFORMERS} 256".replace("size 16", "size 128").replace("tokens 64", "tokens 256")
+    case = {"failing": f"{TRANSFORMERS} 24", "working": roomy, "concurrency": [16], "workload": {"max_tokens": 24}}
+    Path("case.json").write_text(json.dumps(case | {"rule_out": 0.1}))
+    result = cli("investigate", "case.json", "--json")
     summary = json.loads(result.stdout)
     assert summary["causes"] == [["--cb-block-size", "--cb-num-blocks"]] and summary["symptoms"] == ["early stop"]
     assert "--cb-max-batch-tokens" in summary["cleared"] and "may only move the threshold" in summary["conclusion"][-1]

@@ -30,13 +30,13 @@ def requests(shape, traits=ROOMY, workload=WORKLOAD, number=1):
 def test_any_mixture_repeats_fits_the_context_and_tells_its_requests_apart(seed):
     draw = random.Random(seed)
     workload = workload_from({"prompts": draw.choice([16, 1, OWN_PROMPTS])}, 16)
-    traits = Traits(context=draw.choice([512, 1024, 8192]), cache=draw.choice([None, 4096, 10**7]), adapters=("a",))
+    traits = Traits(context=draw.choice([512, 1024, 8192]), cache=draw.choice([None, 2048, 10**7]), adapters=("a",))
     load = Load(draw.choice([2, 5, 16]), combined(draw.sample(OTHERS, 7)))
     burst = workload.requests(load, seed, traits)
     assert burst == workload.requests(load, seed, traits)
     questions = {}
     for request in burst:
-        assert len(request.prompt) / 4.5 + request.max_tokens < traits.context
+        assert len(request.prompt) / 4.5 + request.max_tokens < min(traits.context, traits.cache or 10**7)
         body = {name: value for name, value in request.payload().items() if name != "max_tokens"}
         assert questions.setdefault(request.key, json.dumps(body)) == json.dumps(body)
 
