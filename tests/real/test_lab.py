@@ -131,7 +131,7 @@ def test_notebook_6_launches_and_stops_a_real_engine(lab, page):
     explorer.get_by_label("-ub").uncheck()
     expect(explorer).not_to_contain_text("Stopped.")
     launch.click()
-    expect(explorer).to_contain_text("Trial 2: without -ub.")
+    expect(explorer).to_contain_text("Trial 3: without -ub.")
     eventually(lambda: not servers())
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Error")).to_have_count(0)
     explorer.screenshot(path="explorer.png")
