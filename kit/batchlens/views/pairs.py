@@ -42,8 +42,8 @@ class Pair:
     def expected(self) -> str | None:
         """What the idle server would have written at the mark. A solo run knows that only if it got so far alike."""
         if self.at is not None and self.solo and shared_length(self.output.body, self.solo.body) >= self.at:
-            if self.solo.body != self.output.body and (rest := self.solo.body[self.at : self.at + 80]):
-                return rest
+            if self.solo.body != self.output.body and (rest := self.solo.body[self.at : self.at + 61]):
+                return rest if len(rest) <= 60 else f"{rest.rsplit(' ', 1)[0] or rest}…"
         return self.label.expected
 
     @property
