@@ -57,8 +57,8 @@ def test_the_trigger_is_named_in_the_launch_that_found_it_and_trials_replay_it()
 
 @pytest.mark.slow
 def test_a_trigger_of_two_shapes():
-    with hunting(world(lambda moment: moment.joined and "json" in moment.features, rates=[1])) as case:
-        assert case.sweep().trigger == ["json", "staggered"]
+    with hunting(world(lambda moment: moment.joined and moment.shared >= 64, rates=[1])) as case:
+        assert case.sweep().trigger == ["prefix", "staggered"]
 
 
 @pytest.mark.parametrize(("shape", "slots"), [("cancelled", 8), ("tools", 8), ("tools", 2)])

@@ -143,15 +143,29 @@ class Findings:
             lines.append(
                 f"The search is inconclusive so far. Likeliest, at {min(answer.probability, 0.99):.0%}: {likeliest}."
             )
-            stuck = "No further launch can settle it; see the unresolved trials."
             tried = any(trial.off == self.next and trial.outcome is Outcome.CLEAN for trial in self.trials)
             how = "Next, run this again for longer, to be sure that it is clean" if tried else "Next, try"
-            lines.append(stuck if self.next is None else f"{how}: {described(self.options, self.next)}.")
+            lines.append(self._why_stuck() if self.next is None else f"{how}: {described(self.options, self.next)}.")
             if self.budget_spent and self.next is not None:
                 lines.append("The budget is spent. To go on from here, run again with a larger `budget` or `--budget`.")
             elif self.next is not None and self.sweep:
                 lines.append("To go on from here, run `investigate` or `isolate()` again.")
         return lines
+
+    def _why_stuck(self) -> str:
+        doubtful = [
+            int(trial.id)
+            for trial in self.trials
+            if not trial.purpose.is_aside
+            and trial.outcome is not Outcome.CORRUPT
+            and (trial.outcome is Outcome.UNRESOLVED or any(burst.damaged for burst in trial.bursts))
+        ]
+        if not doubtful:
+            return "No further launch can settle it. Sweep the likeliest fix as a new case."
+        return (
+            f"No further launch can settle it. Read trial {listed(doubtful)} with `run_of`: "
+            "it is unresolved, or some outputs looked wrong, but too few to convict."
+        )
 
     def _on_the_threshold(self, fix: Sequence[str]) -> list[str]:
         advice = "Sweep the fix as a new case, with more and longer requests in flight."
