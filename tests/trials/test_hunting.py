@@ -57,7 +57,8 @@ def test_the_trigger_is_named_in_the_launch_that_found_it_and_trials_replay_it()
 
 @pytest.mark.slow
 def test_a_trigger_of_two_shapes():
-    with hunting(world(lambda moment: moment.joined and moment.shared >= 64, rates=[1])) as case:
+    fault = world(lambda moment: moment.joined and moment.shared >= 64, rates=[1])
+    with hunting(fault, shapes=["plain", "prefix", "staggered", "turns", "images"], hunt=True) as case:
         assert case.sweep().trigger == ["prefix", "staggered"]
 
 
