@@ -325,3 +325,11 @@ def test_what_the_idle_server_would_have_written_gives_no_key_away():
     ]
     run = bl.judge(lines, solo=answers(f"Your key is {key}", 1, 1, logprobs=entries))
     assert run.pairs[0].label.symptom and "abcdEFGH" not in repr([run.capture, run.borrowed])
+
+
+@pytest.mark.parametrize(("fields", "is_foreign"), [({}, True), ({"tools": [{}]}, False)])
+def test_an_answer_in_a_set_form_is_nobodys_own(fields, is_foreign):
+    story, letter = (f'{{"kind": "{kind}", "urgent": false}}' for kind in ("story", "letter"))
+    rows = [("a", 1, story), ("b", 1, letter), ("a", 8, letter)]
+    run = bl.judge([{"prompt": prompt, "concurrency": n, "text": text, "fields": fields} for prompt, n, text in rows])
+    assert (run.capture.labels[-1].source is not None) == is_foreign

@@ -142,3 +142,10 @@ def test_a_speculated_token_has_no_rivals_so_the_server_is_asked_again_from_ther
 
     reading = Resumer(Way.RESUME, resume).read(Output(text=" a x", finish_reason="length"), Extent.WHOLE)
     assert reading.margins == [0, 0.2]
+
+
+def test_a_request_with_tools_is_not_resumed():
+    """llama.cpp 7423 forces `"tool_call"` by a grammar, and without that the model prefers `"tool_response"`."""
+    output = Output(prompt="File it.", text='{"tool_call": {', fields={"tools": [{}]}, finish_reason="length")
+    ungrammatical = Resumer(Way.RESUME_TEXT, lambda *_: Output(text='{"tool_response": {', finish_reason="length"))
+    assert ungrammatical.read(output, Extent.WHOLE) is None

@@ -120,7 +120,9 @@ def _leaves_at_a_near_tie(dossier: Dossier) -> bool:
 
 def _from_others(dossier: Dossier, owners: Owners) -> Iterator[Evidence]:
     owner, astray = owners.by_marker(dossier.output), _goes_astray_at(dossier)
-    if owner is None and astray is not None:
+    # Answers in a set form are few, so one near tie can turn one into another.
+    in_a_form = any((dossier.output.fields or {}).get(name) for name in ("tools", "response_format"))
+    if owner is None and astray is not None and not in_a_form:
         owner = owners.by_text(dossier.output, astray)
     if owner:
         yield owner

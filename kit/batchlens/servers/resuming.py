@@ -44,6 +44,8 @@ class Resumer:
     def read(self, output: Output, extent: Extent, fork: int | None = None) -> Reading | None:
         if len(output.parts) > 1 or output.tool_calls or output.refusal:
             return None  # a parser took the marks between its parts, so its text cannot be given back
+        if (output.fields or {}).get("tools"):
+            return None  # llama.cpp may answer these under a grammar of its own, which a resumed answer lacks
         walk = _Walk(self, output, testing=extent is Extent.FROM_THE_MIDDLE)
         size, token = len(walk.text), len(walk.text) / output.tokens
         try:
