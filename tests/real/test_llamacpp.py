@@ -32,7 +32,7 @@ def test_the_crash_is_found_and_the_reproducer_shows_it():
 @pytest.mark.parametrize(
     ("command", "untried"),
     [
-        (f"{LLAMA} -c 4096 -ctk q8_0 -ctv q8_0 --cache-reuse 8 --spec-type ngram-simple -b 512 -ub 256", 7),
+        (f"{LLAMA} -c 4096 -ctk q8_0 -ctv q8_0 --cache-reuse 8 --spec-type ngram-simple -b 512 -ub 256", 4),
         (
             f"{ENGINES}/transformers-5.12.1/bin/transformers serve HuggingFaceTB/SmolLM2-135M-Instruct --device cpu "
             "--dtype float32 --continuous-batching --cb-block-size 16 --cb-num-blocks 24 --cb-max-batch-tokens 64 "

@@ -13,13 +13,13 @@ pytestmark = pytest.mark.engine
 @pytest.mark.parametrize(("blocks", "verdict", "status"), [(24, "corrupt", 1), (256, "healthy", 0)])
 def test_check(blocks, verdict, status):
     with bl.launch(f"{TRANSFORMERS} {blocks}") as server:
-        result = cli("check", server.url, "--concurrency", "1,16", "--shapes", "plain", "--max-tokens", 24, "--json")
+        result = cli("check", server.url, "--concurrency", "1,16", "--shapes", "plain", "--json")
     assert (json.loads(result.stdout)["verdict"], result.returncode) == (verdict, status)
 
 
 def test_investigate_names_the_cache_options_and_its_reproducer_needs_no_kit():
     roomy = f"{TRANSFORMERS} 256".replace("size 16", "size 128").replace("tokens 64", "tokens 256")
-    case = {"failing": f"{TRANSFORMERS} 24", "working": roomy, "concurrency": [16], "workload": {"max_tokens": 24}}
+    case = {"failing": f"{TRANSFORMERS} 24", "working": roomy, "concurrency": [16]}
     Path("case.json").write_text(json.dumps(case | {"rule_out": 0.1}))
     result = cli("investigate", "case.json", "--json")
     summary = json.loads(result.stdout)
