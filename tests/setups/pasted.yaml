@@ -228,7 +228,7 @@
       --network host \
       --ipc=host \
       --oom-score-adj 300 \
-      -v ~/hub:/root/.cache/huggingface \
+      -v ~/hub:/srv/.cache/huggingface \
       -e VLLM_USE_DEEP_GEMM=0 \
       -e OMP_NUM_THREADS=4 \
       -e CUDA_LAUNCH_BLOCKING=1 \
@@ -264,7 +264,7 @@
                               device_ids: ['0', '1']
                               capabilities: [gpu]
             volumes:
-                - <hub_folder>:/root/.cache/huggingface
+                - <hub_folder>:/srv/.cache/huggingface
             environment:
                 - HUGGING_FACE_HUB_TOKEN=<token>
                 - VLLM_SERVER_DEV_MODE=1
@@ -449,7 +449,7 @@
 - report: ggml-org/llama.cpp#12340
   culprit: [-sm]
   command: |
-    sudo docker run --rm --gpus all -v /srv/gguf:/root/.cache/llama.cpp/ -p 11500:11500 registry.example/ggml-org/llama.cpp:full-cuda --server -hf "org/model-GGUF:q5_k_m" --host 0.0.0.0 --port 11500 --n_gpu_layers 80 -sm row --ctx-size 65536 -ts 1,1
+    sudo docker run --rm --gpus all -v /srv/gguf:/srv/.cache/llama.cpp/ -p 11500:11500 registry.example/ggml-org/llama.cpp:full-cuda --server -hf "org/model-GGUF:q5_k_m" --host 0.0.0.0 --port 11500 --n_gpu_layers 80 -sm row --ctx-size 65536 -ts 1,1
 - report: ggml-org/llama.cpp#14795
   holds: no server
   advice: Paste just the shell lines
@@ -687,7 +687,7 @@
   later: true
   culprit: [--parallel]
   command: |
-    CUDA_VISIBLE_DEVICES=1 ./llama-server -m /home/someone/.cache/huggingface/hub/models--org--model-GGUF/snapshots/0123456789abcdef0123456789abcdef01234567/model.Q6_K.gguf  --gpu-layers 41 -cb --parallel 8 --ctx-size 24576    --flash-attn  --batch-size 256 --chat-template chatml  --port 8770 --host 0.0.0.0
+    CUDA_VISIBLE_DEVICES=1 ./llama-server -m /srv/.cache/huggingface/hub/models--org--model-GGUF/snapshots/0123456789abcdef0123456789abcdef01234567/model.Q6_K.gguf  --gpu-layers 41 -cb --parallel 8 --ctx-size 24576    --flash-attn  --batch-size 256 --chat-template chatml  --port 8770 --host 0.0.0.0
 - report: ggml-org/llama.cpp#23717
   later: true
   culprit: [--cache-type-k, --cache-type-v]
