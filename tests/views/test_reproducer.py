@@ -258,3 +258,11 @@ def test_one_terse_answer_or_one_line_of_code_is_only_a_slight_sign(heard, loade
     answer, solo = (heard(json.dumps(choice).encode()) for choice in choices)
     signs = {symptom for symptom, _ in (*standalone.own_signs(answer), *standalone.signs_beside(answer, solo, []))}
     assert signs and signs <= standalone.SLIGHT
+
+
+def test_a_slow_first_token_is_no_hang(monkeypatch):
+    monkeypatch.setattr(standalone, "CASE", {"path": "/v1/completions", "patience": 0.05, "salt": {}, "logprobs": {}})
+    with bl.launch(f"{MOCK} --gather 0.3") as server:
+        idle = standalone.Server(server.url, "NO_KEY")
+        first, second = (idle.alone({"prompt": "One", "max_tokens": 4}) for _ in range(2))
+    assert not first.error and "no token" in second.error

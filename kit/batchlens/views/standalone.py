@@ -372,6 +372,10 @@ def trusted_reader(servers: list[Server], solo: Answer) -> Callable[[Answer], Ma
 
 
 def own_signs(answer: Answer) -> Iterator[tuple[str, str]]:
+    return chain(signs_of_garbage(answer), signs_of_a_bad_ending(answer), signs_of_a_wrong_answer(answer))
+
+
+def signs_of_garbage(answer: Answer) -> Iterator[tuple[str, str]]:
     body, prompt = answer.body, json.dumps(answer.request, ensure_ascii=False)
     if token := next((t for t in re.finditer(CASE["special"] + r"(?=\s*\S)", body) if t[0] not in prompt), None):
         yield "special tokens", f"the text holds {token[0]}"
@@ -383,13 +387,16 @@ def own_signs(answer: Answer) -> Iterator[tuple[str, str]]:
         yield "loop", f"{(loop[1] or loop[2])[:40]!r} repeats itself"
     if is_soup(body) and not is_soup(prompt):
         yield "latin soup" if body.isascii() else "soup", "it reads like tokens drawn at random"
+
+
+def signs_of_a_bad_ending(answer: Answer) -> Iterator[tuple[str, str]]:
     wants_json = "json" in str(answer.request.get("response_format")) or re.match(r'\s*(\[\s*)?\{\s*"', answer.text)
     if answer.ends_itself and not 0 < answer.request["max_tokens"] <= answer.counted:
         if wants_json and not is_json(answer.text):
             yield "broken JSON", "its JSON does not parse"
         if not all(is_json(arguments or "{}") for arguments in answer.calls.values()):
             yield "broken tool call", "the arguments of its tool call do not parse"
-    if answer.ends_itself and not body.strip() and not answer.calls:
+    if answer.ends_itself and not answer.body.strip() and not answer.calls:
         yield "early stop", "the answer is empty"
     if answer.finish == "length" and 0 < answer.counted < answer.request["max_tokens"] - 1:
         yield "early stop", f"it is said to reach its limit after {answer.counted} tokens"
@@ -397,6 +404,10 @@ def own_signs(answer: Answer) -> Iterator[tuple[str, str]]:
         yield "unfinished sentence", "it stops in mid-sentence"
     if not answer.finish:
         yield "no finish reason", "the stream ended without a finish reason"
+
+
+def signs_of_a_wrong_answer(answer: Answer) -> Iterator[tuple[str, str]]:
+    body, prompt = answer.body, json.dumps(answer.request, ensure_ascii=False)
     if answer.facts.get("answer", "").lower() not in body.lower():
         yield "wrong answer", f"the answer lacks {answer.facts['answer']!r}"
     if answer.text in CASE["failed_check"]:
